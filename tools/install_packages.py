@@ -1,0 +1,40 @@
+"""Installs the conda-forge packages that a lock file names into a folder."""
+
+import argparse
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from rattler import Gateway, VirtualPackage, install, solve
+
+
+async def install_locked(lock: Path, prefix: Path, downloads: Path) -> None:
+    specs = [line for line in lock.read_text().splitlines() if line and not line.startswith("#")]
+    print(f"byoblas: looking up {len(specs)} packages", flush=True)
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        gateway=Gateway(cache_dir=downloads / "index"),
+        virtual_packages=VirtualPackage.detect(),
+    )
+    megabytes = sum(record.size or 0 for record in records) >> 20
+    print(f"byoblas: fetching and unpacking {megabytes} MB", flush=True)
+    await install(records, target_prefix=prefix, cache_dir=downloads / "packages")
+    print("byoblas: installed", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lock", type=Path, help="one exact package on each line")
+    parser.add_argument("prefix", type=Path)
+    parser.add_argument("downloads", type=Path, help="kept between runs")
+    args = parser.parse_args()
+    asyncio.run(install_locked(args.lock, args.prefix, args.downloads))
+    # rattler's worker threads can crash the interpreter while it finalises.
+    sys.stdout.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
