@@ -1,0 +1,35 @@
+// The eight element types, to and from double. Shares no code with the runtime, so that tests can
+// take it as their reference.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstddef>
+#include <string_view>
+
+namespace byoblas::tensor_files {
+
+struct ElementType {
+  DLDataType dtype;
+  std::string_view safetensors_name;
+  std::string_view npy_name;  // Without the byte order. Empty where NumPy has no such type.
+
+  // Exact. The address needs no alignment.
+  double (*load)(const void* from);
+  // Rounds to nearest even; fp8 saturates. Integers truncate and wrap, with 0 for NaN and infinity.
+  void (*store)(double value, void* to);
+
+  [[nodiscard]] size_t size() const { return dtype.bits / 8U; }
+};
+
+// Throws std::invalid_argument for any other type.
+[[nodiscard]] const ElementType& ElementTypeOf(DLDataType dtype);
+
+// Null for any other name.
+[[nodiscard]] const ElementType* FindSafetensorsType(std::string_view name);
+[[nodiscard]] const ElementType* FindNpyType(std::string_view name);
+
+// `value` as the type would hold it.
+[[nodiscard]] double RoundTo(DLDataType dtype, double value);
+
+}  // namespace byoblas::tensor_files
