@@ -232,6 +232,11 @@ namespace pool {
   return handle;
 }
 
+// Ends the batch of work that Handle began.
+inline void Release(DLDevice device, byoblas_stream stream = nullptr) {
+  Check(byoblas_pool_release(device, stream));
+}
+
 // JSON: the counters of the whole process.
 [[nodiscard]] inline std::string Stats() { return detail::Report(byoblas_pool_stats); }
 
