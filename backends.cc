@@ -1,0 +1,28 @@
+// The back ends of libbyoblas.so. A new vendor or kernel family is a folder in contrib/ and a line
+// here.
+#include "contrib/cpu/device.h"
+#include "contrib/cpu/providers.h"
+#include "contrib/cublas/handles.h"
+#include "contrib/cublas/provider.h"
+#include "contrib/cuda/device.h"
+#include "contrib/kernels/general_provider.h"
+#include "runtime/plan/backend.h"
+
+namespace byoblas::runtime {
+
+std::span<const Backend> Backends() {
+  static const auto& backends = *new std::vector<Backend>{
+      {
+          .devices = cpu::Devices(),
+          .providers = {cpu::BlasProvider(), cpu::GeneralProvider()},
+      },
+      {
+          .devices = cuda::Devices(),
+          .providers = {cublas::LtProvider(), kernels::GeneralProvider()},
+          .handles = {&cublas::kLtHandle, &cublas::kBlasHandle},
+      },
+  };
+  return backends;
+}
+
+}  // namespace byoblas::runtime

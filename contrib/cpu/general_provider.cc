@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <span>
+
+#include "contrib/cpu/elements.h"
+#include "contrib/cpu/providers.h"
+
+namespace byoblas::cpu {
+namespace {
+
+using runtime::Activation;
+using runtime::Call;
+using runtime::ElementwiseStep;
+using runtime::NormStep;
+using runtime::Opcode;
+using runtime::View;
+
+// Elements are handled a block at a time, which stays in cache and spreads the cost of dispatch.
+constexpr int64_t kBlock = 512;
+
+template <typename T>
+using Block = std::array<T, kBlock>;
+
+// Up to a block of the last axis, from `column` on, in the row that starts `row_offset` elements in.
+Run RunOf(const Call& call, const View& view, int64_t row_offset, int64_t column) {
+  const int64_t stride = view.strides.back();
+  return {view.type, call.Address(view) + (row_offset + column * stride) * SizeOf(view.type), stride,
+          std::min(kBlock, view.shape.back() - column)};
+}
+
+template <typename T>
+void Activate(Activation activation, std::span<T> values) {
+  const auto apply = [&](auto function) { std::ranges::transform(values, values.begin(), function); };
+  constexpr T kHalf = 0.5;
+  switch (activation) {
+    case Activation::kRelu:
+      return apply([](T x) { return x < 0 ? 0 : x; });  // Keeps NaN.
+    case Activation::kGelu:
+      return apply([](T x) { return kHalf * x * std::erfc(-x / std::numbers::sqrt2_v<T>); });
+    case Activation::kGeluTanh:
+      return apply([](T x) {
+        constexpr T kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+        return kHalf * x * (1 + std::tanh(kSlope * (x + T(0.044715) * x * x * x)));
+      });
+    case Activation::kSilu:
+      return apply([](T x) { return x / (1 + std::exp(-x)); });
+    case Activation::kNone:
+      return;
+  }
+}
+
+template <typename T>
+void Combine(Opcode opcode, std::span<T> values, const T* others) {
+  const auto apply = [&](auto function) {
+    std::transform(values.begin(), values.end(), others, values.begin(), function);
+  };
+  if (opcode == Opcode::kAdd) return apply(std::plus());
+  if (opcode == Opcode::kMultiply) return apply(std::multiplies());
+  apply([](T a, T b) { return static_cast<int32_t>(static_cast<int64_t>(a) * static_cast<int64_t>(b)); });
+}
+
+template <typename T>
+class Elementwise final : public runtime::Implementation {
+ public:
+  explicit Elementwise(ElementwiseStep step)
+      : Implementation({.name = "cpu elementwise"}),
+        step_(std::move(step)),
+        rows_(step_.out.count() / step_.out.shape.back()) {}
+
+  void Enqueue(const Call& call) const override {
+    const runtime::Dims& shape = step_.out.shape;
+    Position row{};
+    for (int64_t done = 0; done < rows_; ++done) {
+      for (int64_t column = 0; column < shape.back(); column += kBlock) Interpret(call, row, column);
+      for (size_t axis = shape.size() - 1; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+    }
+  }
+
+ private:
+  using Position = std::array<int64_t, runtime::kMaxProgramRank>;
+
+  void Interpret(const Call& call, const Position& row, int64_t column) const {
+    const auto run_of = [&](const View& view) {
+      int64_t offset = 0;
+      for (size_t axis = 0; axis + 1 < view.rank(); ++axis) offset += row[axis] * view.strides[axis];
+      return RunOf(call, view, offset, column);
+    };
+    const Run out = run_of(step_.out);
+    std::array<Block<T>, runtime::kMaxProgramDepth> stack;
+    size_t depth = 0;
+    const auto top = [&] { return std::span(stack[depth - 1]).first(out.count); };
+    for (const auto& [opcode, operand, constant] : step_.program) {
+      if (opcode == Opcode::kLoad) {
+        Load(run_of(step_.inputs[operand]), stack[depth++].data());
+      } else if (opcode == Opcode::kConstant) {
+        std::fill_n(stack[depth++].begin(), out.count, static_cast<T>(constant));
+      } else if (opcode == Opcode::kActivate) {
+        Activate<T>(static_cast<Activation>(operand), top());
+      } else if (opcode == Opcode::kRound) {
+        WithElement(static_cast<runtime::DType>(operand), [&]<typename Element>(Element) {
+          for (T& value : top()) value = Widen<T>(Narrow<Element>(value));
+        });
+      } else {
+        const T* others = stack[--depth].data();
+        Combine<T>(opcode, top(), others);
+      }
+    }
+    Store(stack[0].data(), out);
+  }
+
+  ElementwiseStep step_;
+  int64_t rows_;
+};
+
+// Works in f64 whatever the types: sums in order would lose too much in f32.
+class Normalize final : public runtime::Implementation {
+ public:
+  explicit Normalize(NormStep step) : Implementation({.name = "cpu norm"}), step_(std::move(step)) {}
+
+  void Enqueue(const Call& call) const override {
+    for (int64_t row = 0; row < step_.x.shape[0]; ++row) NormalizeRow(call, row);
+  }
+
+ private:
+  void NormalizeRow(const Call& call, int64_t row) const {
+    const int64_t columns = step_.x.shape[1];
+    const auto for_each_block = [&](const auto& visit) {
+      Block<double> block;
+      for (int64_t column = 0; column < columns; column += kBlock) {
+        const Run run = RunOf(call, step_.x, row * step_.x.strides[0], column);
+        Load(run, block.data());
+        visit(column, std::span(block).first(run.count));
+      }
+    };
+    const auto mean_of = [&](const auto& term) {
+      double sum = 0;
+      for_each_block([&](int64_t /*column*/, std::span<double> values) {
+        for (const double value : values) sum += term(value);
+      });
+      return sum / static_cast<double>(columns);
+    };
+
+    const runtime::Norm& norm = step_.norm;
+    const double mean = norm.kind == runtime::NormKind::kLayer ? mean_of(std::identity()) : 0;
+    const double variance = mean_of([&](double x) { return (x - mean) * (x - mean); });
+    const double scale = 1 / std::sqrt(variance + norm.epsilon);
+    for_each_block([&](int64_t column, std::span<double> values) {
+      const auto combine_with = [&](const std::optional<View>& parameter, Opcode opcode) {
+        if (!parameter) return;
+        Block<double> others;
+        Load(RunOf(call, *parameter, 0, column), others.data());
+        Combine(opcode, values, others.data());
+      };
+      for (double& value : values) value = (value - mean) * scale;
+      combine_with(norm.weight, Opcode::kMultiply);
+      combine_with(norm.bias, Opcode::kAdd);
+      Store(values.data(), RunOf(call, step_.out, row * step_.out.strides[0], column));
+    });
+  }
+
+  NormStep step_;
+};
+
+runtime::Offer OfferLoop(const runtime::Request& request) {
+  if (const auto* step = std::get_if<ElementwiseStep>(&request.step)) {
+    if (step->wide()) return {{std::make_shared<Elementwise<double>>(*step)}};
+    return {{std::make_shared<Elementwise<float>>(*step)}};
+  }
+  if (const auto* step = std::get_if<NormStep>(&request.step)) return {{std::make_shared<Normalize>(*step)}};
+  return {};
+}
+
+}  // namespace
+
+runtime::Provider GeneralProvider() { return {.offer = OfferLoop}; }
+
+}  // namespace byoblas::cpu

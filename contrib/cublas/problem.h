@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "contrib/cublas/library.h"
+#include "runtime/plan/step.h"
+
+namespace byoblas::cublas {
+
+struct Layout {
+  size_t inner = 0;  // The contiguous axis of [batch, rows, columns].
+  int64_t leading = 0;
+  int alignment = 0;  // In bytes, of every row or column.
+};
+
+// A single row or column could be read either way, and is read the `preferred` way.
+[[nodiscard]] std::optional<Layout> LayoutOf(const runtime::View& view, size_t preferred);
+
+// A step in cuBLASLt's terms. That library is column-major and has no epilogues otherwise, so it
+// computes the transposed product: its A is our b, and its B our a. The descriptors are plain
+// data, which a call copies before it sets its own pointers.
+struct Problem {
+  struct Matrix {
+    cublasLtMatrixLayoutOpaque_t descriptor;
+    cudaDataType_t type;
+    uint32_t alignment;
+    int64_t leading_bytes;
+
+    // The library reads it, but its signatures lack the const.
+    [[nodiscard]] cublasLtMatrixLayout_t get() const { return const_cast<cublasLtMatrixLayout_t>(&descriptor); }
+  };
+
+  // The step must be one that FindObjection lets pass.
+  Problem(const runtime::MatmulStep& step, bool fast_math);
+
+  // A copy of the descriptor that points at the step's bias and scales, as `address` locates them.
+  template <typename Locate>
+  [[nodiscard]] cublasLtMatmulDescOpaque_t Describe(const Locate& address) const {
+    constexpr std::array kScales = {CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER};
+    cublasLtMatmulDescOpaque_t copy = operation;
+    if (step.bias) Set(copy, CUBLASLT_MATMUL_DESC_BIAS_POINTER, address(*step.bias));
+    for (size_t i = 0; i < step.scales.size(); ++i) Set(copy, kScales[i], address(step.scales[i]));
+    return copy;
+  }
+
+  template <typename T>
+  static void Set(cublasLtMatmulDescOpaque_t& descriptor, cublasLtMatmulDescAttributes_t attribute, T value) {
+    Check(lt().cublasLtMatmulDescSetAttribute(&descriptor, attribute, &value, sizeof(value)), "describe a matmul");
+  }
+
+  runtime::MatmulStep step;
+  cublasComputeType_t compute_type;
+  cudaDataType_t scale_type;
+  cublasLtEpilogue_t epilogue;
+  cublasLtMatmulDescOpaque_t operation{};
+  Matrix a{}, b{}, c{}, d{};
+};
+
+}  // namespace byoblas::cublas

@@ -1,0 +1,20 @@
+// What one cuBLASLt call can do without changing a step's meaning.
+#pragma once
+
+#include <optional>
+
+#include "runtime/plan/provider.h"
+
+namespace byoblas::cublas {
+
+// Nothing if the step can be described to cuBLASLt as it is.
+[[nodiscard]] std::optional<runtime::Offer> FindObjection(const runtime::MatmulStep& step,
+                                                          const runtime::DeviceInfo& device);
+
+// Advice for a step that cuBLASLt can take, but runs faster after a copy.
+[[nodiscard]] std::optional<runtime::Offer> FindSlowLayout(const runtime::MatmulStep& step);
+
+// Advice for a step that is within the rules, but for which the library has no algorithm.
+[[nodiscard]] runtime::Offer AdviseSimpler(const runtime::MatmulStep& step);
+
+}  // namespace byoblas::cublas

@@ -1,0 +1,112 @@
+// What all our kernels share: dependent launch, activations, and elements of any type.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "runtime/base/element.h"
+
+namespace byoblas::kernels {
+
+using runtime::Activation;
+using runtime::DType;
+
+// Until this returns, earlier kernels may still run: write nothing, and read only stable operands.
+__device__ __forceinline__ void WaitForPredecessor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel be scheduled. It makes no memory visible.
+__device__ __forceinline__ void AllowSuccessor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+template <typename T>
+__device__ __forceinline__ T Activate(Activation activation, T x) {
+  switch (activation) {
+    case Activation::kRelu:
+      return x < 0 ? 0 : x;  // Keeps NaN, which fmax would drop.
+    case Activation::kGelu:
+      return T(0.5) * x * (1 + erf(x * T(0.70710678118654752440)));
+    case Activation::kGeluTanh:
+      return T(0.5) * x * (1 + tanh(T(0.79788456080286535588) * (x + T(0.044715) * x * x * x)));
+    case Activation::kSilu:
+      return x / (1 + exp(-x));
+    default:
+      return x;
+  }
+}
+
+// Calls `visit` with a value of the C++ type that stores `type`.
+template <typename Visitor>
+__device__ __forceinline__ auto WithElement(DType type, Visitor visit) {
+  switch (type) {
+    case DType::kF16:
+      return visit(__half());
+    case DType::kBF16:
+      return visit(__nv_bfloat16());
+    case DType::kF32:
+      return visit(float());
+    case DType::kF64:
+      return visit(double());
+    case DType::kE4M3:
+      return visit(__nv_fp8_e4m3());
+    case DType::kE5M2:
+      return visit(__nv_fp8_e5m2());
+    case DType::kI8:
+      return visit(int8_t());
+    default:
+      return visit(int32_t());
+  }
+}
+
+template <typename T, typename Element>
+__device__ __forceinline__ T Widen(Element element) {
+  if constexpr (std::is_arithmetic_v<Element>) {
+    return static_cast<T>(element);
+  } else {
+    return static_cast<float>(element);
+  }
+}
+
+// Rounds by the rules of docs/graph-format.md.
+template <typename Element, typename T>
+__device__ __forceinline__ Element Narrow(T value) {
+  if constexpr (std::is_integral_v<Element>) {
+    constexpr T kModulus = 4294967296.0;
+    const T wrapped = value - trunc(value / kModulus) * kModulus;
+    return isfinite(value) ? static_cast<Element>(static_cast<int64_t>(wrapped)) : 0;
+  } else if constexpr (sizeof(Element) == 1) {
+    Element element(value);  // Saturates, even infinity.
+    if (isinf(value)) {
+      element.__x = (std::is_same_v<Element, __nv_fp8_e5m2> ? 0x7c : 0x7f) | (value < 0 ? 0x80 : 0);
+    }
+    return element;
+  } else {
+    return static_cast<Element>(value);
+  }
+}
+
+template <typename T>
+__device__ __forceinline__ T LoadAs(DType type, const void* data, int64_t index) {
+  return WithElement(type, [&]<typename Element>(Element) {
+    return Widen<T>(static_cast<const Element*>(data)[index]);
+  });
+}
+
+template <typename T>
+__device__ __forceinline__ void StoreAs(DType type, void* data, int64_t index, T value) {
+  WithElement(type, [&]<typename Element>(Element) {
+    static_cast<Element*>(data)[index] = Narrow<Element>(value);
+  });
+}
+
+}  // namespace byoblas::kernels

@@ -1,0 +1,48 @@
+#include "runtime/api/boundary.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <utility>
+
+#include "runtime/pool/pool.h"
+
+namespace byoblas::runtime {
+namespace {
+
+static_assert(static_cast<int>(ErrorKind::kInvalidGraph) == BYOBLAS_INVALID_GRAPH);
+static_assert(static_cast<int>(ErrorKind::kInternal) == BYOBLAS_INTERNAL);
+
+// Needs no memory when that has run out, and no destructor when the thread ends.
+thread_local std::array<char, 2048> last_error = {};
+
+byoblas_status Report(byoblas_status status, std::string_view subject, const char* message) {
+  std::snprintf(last_error.data(), last_error.size(), "%.*s%s%s",
+                static_cast<int>(std::min<size_t>(subject.size(), 512)), subject.data(),
+                subject.empty() ? "" : ": ", message);
+  return status;
+}
+
+}  // namespace
+
+byoblas_status ReportCurrentException(std::string_view subject) noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return Report(static_cast<byoblas_status>(error.kind()), subject, error.what());
+  } catch (const std::bad_alloc&) {
+    return Report(BYOBLAS_OUT_OF_MEMORY, subject, "out of host memory");
+  } catch (const std::exception& error) {
+    return Report(BYOBLAS_INTERNAL, subject, error.what());
+  } catch (...) {
+    return Report(BYOBLAS_INTERNAL, subject, "an unknown exception was thrown");
+  }
+}
+
+const char* Publish(std::string text) { return (ThisThreadsEntry().report = std::move(text)).c_str(); }
+
+}  // namespace byoblas::runtime
+
+const char* byoblas_last_error() { return byoblas::runtime::last_error.data(); }
+
+const char* byoblas_version() { return "0.1.0"; }

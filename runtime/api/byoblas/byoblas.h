@@ -1,0 +1,175 @@
+// The C API of byoblas: runs matmul graphs on DLPack tensors, on the CPU or on a CUDA device.
+//
+// Every function may be called from any thread. A function that fails returns a status other than
+// BYOBLAS_OK, and byoblas_last_error() then says why; the library stays usable.
+#ifndef BYOBLAS_BYOBLAS_H_
+#define BYOBLAS_BYOBLAS_H_
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN(modernize-*,performance-enum-size): this header is C.
+
+typedef enum {
+  BYOBLAS_OK = 0,
+  BYOBLAS_INVALID_GRAPH = 1,     // The JSON or module bytes are not a valid graph.
+  BYOBLAS_INVALID_ARGUMENT = 2,  // A tensor, option or other argument does not fit.
+  BYOBLAS_UNAVAILABLE = 3,       // The device, or a library that it needs, is missing.
+  BYOBLAS_OUT_OF_MEMORY = 4,
+  BYOBLAS_DEVICE_ERROR = 5,  // The driver or a vendor's library reported a failure.
+  BYOBLAS_FILE_ERROR = 6,    // The tuning file could not be read or written.
+  BYOBLAS_CANCELLED = 7,     // A progress callback asked to stop.
+  BYOBLAS_INTERNAL = 8,
+} byoblas_status;
+
+// The message of this thread's latest failure. Valid until its next failure.
+const char* byoblas_last_error(void);
+
+// "MAJOR.MINOR.PATCH".
+const char* byoblas_version(void);
+
+// ---- Graphs ------------------------------------------------------------------------------------
+
+typedef struct byoblas_graph byoblas_graph;
+
+// A CUstream or cudaStream_t; null is the legacy default stream. The CPU ignores it.
+typedef void* byoblas_stream;
+
+typedef enum { BYOBLAS_INPUT = 0, BYOBLAS_CONSTANT = 1, BYOBLAS_OUTPUT = 2 } byoblas_role;
+
+typedef struct {
+  const char* name;
+  DLDataType dtype;
+  int32_t ndim;
+  const int64_t* shape;  // -1 for a size that each call chooses.
+} byoblas_tensor_info;
+
+// The tensors of one call: inputs and outputs in the graph's order, without the constants.
+typedef struct {
+  const DLTensor* inputs;
+  size_t input_count;
+  const DLTensor* outputs;
+  size_t output_count;
+} byoblas_arguments;
+
+// Reads JSON or TVM's module bytes, told apart by content. Touches no device. `name` (may be null)
+// is the graph's symbol unless the content has its own.
+byoblas_status byoblas_graph_load(const void* bytes, size_t size, const char* name,
+                                  byoblas_graph** graph);
+
+// Work in flight and the caller's CUDA graphs stay valid. Never calls the driver, so it is safe in
+// a static destructor; device memory returns at the next new plan or byoblas_pool_trim().
+void byoblas_graph_free(byoblas_graph* graph);
+
+// Module bytes that TVM's `cublas_json` loader reads. They, and all that the next three functions
+// return, are valid until the graph is freed.
+byoblas_status byoblas_graph_save(const byoblas_graph* graph, const void** bytes, size_t* size);
+const char* byoblas_graph_name(const byoblas_graph* graph);
+size_t byoblas_graph_tensor_count(const byoblas_graph* graph, byoblas_role role);
+byoblas_status byoblas_graph_tensor_info(const byoblas_graph* graph, byoblas_role role,
+                                         size_t index, byoblas_tensor_info* info);
+
+// Sets all constants, in the graph's order. Host tensors are copied. Device tensors are borrowed:
+// they must be fully written now, and stay alive and unchanged while the graph's work can run.
+byoblas_status byoblas_graph_set_constants(byoblas_graph* graph, const DLTensor* constants,
+                                           size_t count);
+
+// Promises that, at every call, input `index` is fully written and that no work in flight changes
+// it, as holds for a model's weights. Kernels may then read it before their predecessor has ended.
+byoblas_status byoblas_graph_mark_stable(byoblas_graph* graph, size_t index);
+
+// docs/options.md lists the options. The environment variable BYOBLAS_<NAME> wins over this call.
+byoblas_status byoblas_graph_set_option(byoblas_graph* graph, const char* name, const char* value);
+
+// The outputs that these inputs produce; reads only their shapes and types. The shapes are valid
+// until this thread calls this function again.
+byoblas_status byoblas_graph_infer(const byoblas_graph* graph, const DLTensor* inputs,
+                                   size_t input_count, byoblas_tensor_info* outputs,
+                                   size_t output_count);
+
+// Enqueues the graph on `stream`, on the tensors' device; on the CPU it returns when done. The
+// arguments are validated first, and nothing is enqueued if they are refused.
+byoblas_status byoblas_graph_run(const byoblas_graph* graph, const byoblas_arguments* arguments,
+                                 byoblas_stream stream);
+
+// The same for versioned tensors, which stay the caller's. Refuses a read-only output.
+byoblas_status byoblas_graph_run_versioned(const byoblas_graph* graph,
+                                           const DLManagedTensorVersioned* const* inputs,
+                                           size_t input_count,
+                                           const DLManagedTensorVersioned* const* outputs,
+                                           size_t output_count, byoblas_stream stream);
+
+// Does ahead of time the planning, kernel loading and allocation of a run with such tensors, by
+// this thread on this stream. Their data is never touched, and may be null (taken as aligned).
+byoblas_status byoblas_graph_prepare(const byoblas_graph* graph, const byoblas_arguments* arguments,
+                                     byoblas_stream stream);
+
+// ---- Reports and tuning ------------------------------------------------------------------------
+// Reports are JSON (docs/reports.md), valid until this thread asks for another.
+
+// The steps that such tensors lower to. Data may be null, and constants need not be set.
+byoblas_status byoblas_graph_describe(const byoblas_graph* graph,
+                                      const byoblas_arguments* arguments, const char** report);
+
+// The same with each step's time, taken on scratch buffers with cold weights. Blocks.
+byoblas_status byoblas_graph_profile(const byoblas_graph* graph, const byoblas_arguments* arguments,
+                                     const char** report);
+
+// Told of each candidate before it is timed. A result other than 0 cancels the tuning. It may not
+// call byoblas.
+typedef int (*byoblas_progress)(void* context, const char* problem, size_t done, size_t total);
+
+// Times every candidate for each matmul of such a call, on scratch buffers, and keeps the winners,
+// in the `tuning_file` too if that option is set. Blocks. Data and `progress` may be null.
+byoblas_status byoblas_graph_tune(byoblas_graph* graph, const byoblas_arguments* arguments,
+                                  int exhaustive, byoblas_progress progress, void* context,
+                                  const char** report);
+
+// The back ends, their devices and library versions, and why a back end is absent.
+byoblas_status byoblas_devices(const char** report);
+
+// ---- Memory, for programs that have no allocator of their own ----------------------------------
+
+// 256-byte aligned. No work may still use the memory when it is freed.
+byoblas_status byoblas_memory_allocate(DLDevice device, size_t size, void** data);
+void byoblas_memory_free(void* data);
+
+// Copies between the host and `device`, either way, after the work on `stream`, and waits.
+byoblas_status byoblas_memory_copy(DLDevice device, void* to, const void* from, size_t size,
+                                   byoblas_stream stream);
+byoblas_status byoblas_stream_synchronize(DLDevice device, byoblas_stream stream);
+
+// ---- The pool ----------------------------------------------------------------------------------
+
+// This thread's handle of a kind ("cublas" or "cublaslt") on `device`, made at first use. A cuBLAS
+// handle comes bound to `stream` and a workspace, in host pointer mode and default math mode. Ask
+// again for each batch of work, and after a capture begins or ends. Do not destroy it.
+byoblas_status byoblas_pool_handle(const char* kind, DLDevice device, byoblas_stream stream,
+                                   void** handle);
+
+// Ends that batch of work, so that its workspace can be given back once the work is done. Without
+// this call the workspace stays until the handle is destroyed.
+byoblas_status byoblas_pool_release(DLDevice device, byoblas_stream stream);
+
+// Counters of the whole process, as a report.
+byoblas_status byoblas_pool_stats(const char** report);
+
+// Gives back idle scratch and replays, and destroys the handles of threads that have ended.
+// Destroying a handle waits for the device and ruins any capture that is open in the process.
+byoblas_status byoblas_pool_trim(void);
+
+// Waits for our work, then does the same for every thread. Later calls start afresh.
+byoblas_status byoblas_pool_shutdown(void);
+
+// NOLINTEND(modernize-*,performance-enum-size)
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // BYOBLAS_BYOBLAS_H_

@@ -1,0 +1,117 @@
+#include "runtime/api/reports.h"
+
+#include <nlohmann/json.hpp>
+
+#include "runtime/base/error.h"
+#include "runtime/device/module_cache.h"
+
+namespace byoblas::runtime {
+namespace {
+
+using Json = nlohmann::json;
+
+// A graph's name need not be valid UTF-8.
+std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json LibrariesOf(const Backend& backend) {
+  Json libraries = Json::object();
+  for (const Provider& provider : backend.providers) {
+    if (provider.version == nullptr) continue;
+    try {
+      libraries[provider.name] = provider.version();
+    } catch (const Error& error) {
+      libraries[provider.name] = error.what();
+    }
+  }
+  return libraries;
+}
+
+}  // namespace
+
+std::string PlanReport(const Graph& graph, const Plan& plan, std::span<const double> seconds) {
+  Json steps = Json::array();
+  for (size_t i = 0; i < plan.tasks.size(); ++i) {
+    const Task& task = plan.tasks[i];
+    const Cost cost = CostOf(task.step);
+    const bool once = RunsOnce(task, plan.slots);
+    Json step = {{"operator", OperatorOf(task.step)},
+                 {"summary", Summarize(task.step)},
+                 {"nodes", task.nodes},
+                 {"implementation", task.implementation->traits().name},
+                 {"reason", task.reason},
+                 {"once", once},
+                 {"workspace_bytes", task.implementation->traits().workspace_bytes},
+                 {"flops", cost.flops},
+                 {"bytes", cost.bytes}};
+    if (!seconds.empty() && !once) {
+      step["microseconds"] = seconds[i] * 1e6;
+      const double least = LeastSeconds(task.step, plan.device->info());
+      if (least > 0) step["share_of_limit"] = least / seconds[i];
+    }
+    steps.push_back(std::move(step));
+  }
+  return Dump({{"graph", graph.name},
+               {"device", plan.device->info().name},
+               {"arena_bytes", plan.arena.bytes},
+               {"scratch_bytes", plan.scratch_bytes},
+               {"replay", plan.replay},
+               {"steps", steps}});
+}
+
+std::string TuningReport(std::span<const TunedProblem> problems) {
+  Json list = Json::array();
+  for (const TunedProblem& tuned : problems) {
+    list.push_back({{"problem", tuned.problem},
+                    {"default", tuned.default_name},
+                    {"chosen", tuned.chosen_name},
+                    {"default_microseconds", tuned.default_seconds * 1e6},
+                    {"chosen_microseconds", tuned.chosen_seconds * 1e6},
+                    {"candidates", tuned.candidates},
+                    {"rejected", tuned.rejected}});
+  }
+  return Dump({{"problems", list}});
+}
+
+std::string DevicesReport() {
+  Json backends = Json::array();
+  for (const Backend& backend : Backends()) {
+    Json report = {{"name", backend.devices.name}, {"available", true}, {"reason", ""}, {"devices", Json::array()}};
+    try {
+      for (int index = 0; index < backend.devices.count(); ++index) {
+        const DeviceInfo& info = backend.devices.device(index).info();
+        Json libraries = LibrariesOf(backend);
+        if (!info.driver.empty()) libraries["driver"] = info.driver;
+        report["devices"].push_back({{"id", info.name},
+                                     {"model", info.model},
+                                     {"memory_bytes", info.memory_bytes},
+                                     {"libraries", libraries}});
+      }
+    } catch (const Error& error) {
+      report["available"] = false;
+      report["reason"] = error.what();
+    }
+    backends.push_back(std::move(report));
+  }
+  return Dump({{"backends", backends}});
+}
+
+std::string PoolReport() {
+  PoolStats pool = GetPoolStats();
+  for (const Backend& backend : Backends()) {
+    for (const HandleKind* kind : backend.handles) pool.handles.try_emplace(kind->name);
+  }
+  const MemoryStats memory = GetMemoryStats();
+  return Dump({{"entries", pool.entries},
+               {"idle_entries", pool.idle_entries},
+               {"handles", pool.handles},
+               {"device_bytes", memory.device_bytes},
+               {"host_bytes", memory.host_bytes},
+               {"allocations", memory.allocations},
+               {"modules", LoadedModuleCount()},
+               {"plans", pool.counters.plans},
+               {"calls", pool.counters.calls},
+               {"recordings", pool.counters.recordings},
+               {"replays", pool.counters.replays}});
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+
+namespace byoblas::runtime {
+
+// A vendor's library. It is never closed: its threads and our cached objects outlive any owner.
+class SharedLibrary {
+ public:
+  // Takes the first of `files` that the process has loaded already, or else the first that opens.
+  explicit SharedLibrary(std::initializer_list<std::string> files);
+
+  // Throws if the symbol is missing.
+  [[nodiscard]] void* Find(const char* symbol) const;
+
+ private:
+  void* handle_ = nullptr;
+  std::string file_;
+};
+
+}  // namespace byoblas::runtime
+
+// Declares a member of a function table, after a SharedLibrary named `library`. A header's macro
+// that renames the function applies to both the member and the symbol.
+#define BYOBLAS_BIND_FUNCTION(name) BYOBLAS_BIND_RENAMED_FUNCTION(name)
+#define BYOBLAS_BIND_RENAMED_FUNCTION(name) \
+  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.Find(#name));

@@ -1,0 +1,40 @@
+// Reading DLPack tensors as producers really fill them.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstddef>
+#include <string>
+
+#include "runtime/base/view.h"
+
+namespace byoblas::runtime {
+
+[[nodiscard]] inline std::byte* AddressOf(const DLTensor& tensor) {
+  return tensor.data == nullptr ? nullptr
+                                : static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+[[nodiscard]] inline bool HasShape(const DLTensor& tensor) {
+  return tensor.ndim == 0 || (tensor.ndim > 0 && tensor.ndim <= kMaxRank && tensor.shape != nullptr);
+}
+
+// These throw for a tensor that is malformed, or whose type is not `type`.
+[[nodiscard]] Dims ShapeOf(const DLTensor& tensor, DType type);
+[[nodiscard]] View ViewOf(const DLTensor& tensor, DType type, int slot);
+
+[[nodiscard]] constexpr bool IsPinned(DLDevice device) { return device.device_type == kDLCUDAHost; }
+
+// The device whose work can use a tensor; for pinned memory, which all can use, the CPU.
+[[nodiscard]] constexpr DLDevice HomeOf(DLDevice device) {
+  if (device.device_type == kDLCPU || IsPinned(device)) return {kDLCPU, 0};
+  return {device.device_type == kDLCUDAManaged ? kDLCUDA : device.device_type, device.device_id};
+}
+
+[[nodiscard]] constexpr bool SameDevice(DLDevice a, DLDevice b) {
+  return a.device_type == b.device_type && a.device_id == b.device_id;
+}
+
+[[nodiscard]] std::string ToString(DLDevice device);
+
+}  // namespace byoblas::runtime

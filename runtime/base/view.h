@@ -1,0 +1,72 @@
+// Strided views of tensors. A view names a slot, not an address, so one plan serves any pointers.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/dtype.h"
+
+namespace byoblas::runtime {
+
+using Dims = std::vector<int64_t>;
+
+inline constexpr int kMaxRank = 32;
+
+// No implementation asks more of an operand, so plans do not tell larger alignments apart.
+inline constexpr int kMaxAlignment = 16;
+
+// A half-open range of bytes, counted from a slot's address.
+struct Extent {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+struct View {
+  int slot = -1;
+  int64_t offset = 0;  // Bytes from the slot's address to the first element.
+  DType type = DType::kF32;
+  Dims shape;
+  Dims strides;  // In elements; 0 on an axis that is broadcast or has size 1.
+  int slot_alignment = kMaxAlignment;
+  bool stable = false;  // No work in flight writes it, so a kernel may read it early.
+
+  [[nodiscard]] static View Dense(int slot, DType type, Dims shape);
+
+  [[nodiscard]] size_t rank() const { return shape.size(); }
+  [[nodiscard]] int64_t count() const;
+  [[nodiscard]] Extent extent() const;
+  // Of the first element's address, in bytes, up to kMaxAlignment.
+  [[nodiscard]] int alignment() const;
+
+  [[nodiscard]] View BroadcastTo(const Dims& target) const;
+  // Each broadcast axis cut back to size 1.
+  [[nodiscard]] View Unbroadcast() const;
+  [[nodiscard]] View Slice(size_t axis, int64_t begin, int64_t size) const;
+  // With the last two axes swapped.
+  [[nodiscard]] View Transposed() const;
+  // Nothing if that would need a copy.
+  [[nodiscard]] std::optional<View> Reshaped(const Dims& target) const;
+
+  bool operator==(const View&) const = default;
+};
+
+// Throws if the elements could not be addressed.
+[[nodiscard]] int64_t CountOf(const Dims& shape);
+[[nodiscard]] std::string ToString(const Dims& shape);
+
+[[nodiscard]] constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+// The largest power of two, up to kMaxAlignment, that divides `bytes`.
+[[nodiscard]] constexpr int AlignmentOf(uint64_t bytes) {
+  bytes |= kMaxAlignment;
+  return static_cast<int>(bytes & -bytes);
+}
+
+}  // namespace byoblas::runtime

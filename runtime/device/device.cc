@@ -1,0 +1,30 @@
+#include "runtime/device/device.h"
+
+#include "runtime/base/error.h"
+
+namespace byoblas::runtime {
+namespace {
+
+[[noreturn]] void Unsupported(const Device& device, const char* what) {
+  Fail(ErrorKind::kInternal, device.info().name, " cannot ", what);
+}
+
+}  // namespace
+
+void Device::KeepForCapture(Stream, const std::shared_ptr<const void>&) {
+  Unsupported(*this, "capture");
+}
+
+std::unique_ptr<Module> Device::Load(std::span<const unsigned char>) {
+  Unsupported(*this, "load kernels");
+}
+
+void Device::Launch(const KernelLaunch&, Stream) { Unsupported(*this, "launch kernels"); }
+
+std::unique_ptr<Recorder> Device::NewRecorder() { Unsupported(*this, "record"); }
+
+std::unique_ptr<Recording> Device::Capture(const std::function<void(Stream)>&) {
+  Unsupported(*this, "capture");
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,177 @@
+// What the runtime needs of a device. Each back end in contrib/ implements it.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace byoblas::runtime {
+
+// The vendor's stream handle. Addresses are reused, so only Device::StreamId identifies a stream.
+using Stream = void*;
+using OwnedStream = std::shared_ptr<void>;
+
+// A kernel of a loaded Module.
+using Function = void*;
+
+struct DeviceInfo {
+  DLDevice id{};
+  std::string name;   // "cuda:0"
+  std::string model;  // "NVIDIA H100 80GB HBM3"
+  std::string driver;  // Its version, if there is one.
+  int architecture = 0;  // 90 for sm_90.
+  int multiprocessors = 0;
+  size_t memory_bytes = 0;
+  size_t cache_bytes = 0;          // The last level.
+  size_t shared_memory_bytes = 0;  // The most that one block may ask for.
+  double bytes_per_second = 0;     // Rated; 0 if unknown.
+  double half_flops = 0;           // Rated dense f16 operations a second; 0 if unknown.
+};
+
+struct KernelLaunch {
+  Function function = nullptr;
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  std::array<uint32_t, 3> block = {1, 1, 1};
+  uint32_t shared_bytes = 0;
+  uint32_t cluster = 1;  // Blocks a cluster, along x.
+  // The kernel itself waits for its predecessor, so it may start early where the device can.
+  bool overlaps = false;
+  void** arguments = nullptr;  // Copied before the launch returns.
+};
+
+class Resource {
+ public:
+  Resource() = default;
+  Resource(const Resource&) = delete;
+  Resource& operator=(const Resource&) = delete;
+  virtual ~Resource() = default;
+};
+
+class Event : public Resource {
+ public:
+  virtual void Record(Stream stream) = 0;
+  // Also true once the device has failed, since no work will run any more.
+  [[nodiscard]] virtual bool Done() const noexcept = 0;
+  virtual void Wait() const = 0;
+};
+
+class Module : public Resource {
+ public:
+  // Loads the kernel now, and lets it use all the shared memory that the device allows.
+  [[nodiscard]] virtual Function Find(const char* name) const = 0;
+};
+
+// Work that is launched as one.
+class Recording : public Resource {
+ public:
+  virtual void Launch(Stream stream) = 0;
+};
+
+// Builds a Recording from a chain of kernels, with no stream capture.
+class Recorder : public Resource {
+ public:
+  virtual void Add(const KernelLaunch& launch) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Recording> Finish() = 0;
+};
+
+// Devices live as long as the process, and every method is thread-safe. Methods need a
+// DeviceScope, and all but the launches and stream queries need a SlowScope; so does destroying a
+// Resource.
+class Device : public Resource {
+ public:
+  [[nodiscard]] virtual const DeviceInfo& info() const noexcept = 0;
+  // Work on the host is finished when a call returns, so it has no events or recordings.
+  [[nodiscard]] bool is_host() const noexcept { return info().id.device_type == kDLCPU; }
+
+  // False in a forked child, which must neither use nor free what it inherited.
+  [[nodiscard]] virtual bool usable() const noexcept { return true; }
+  // Makes the device current. If it returns true, Leave must follow.
+  [[nodiscard]] virtual bool Enter() { return false; }
+  virtual void Leave() noexcept {}
+  // Exempts this thread from the rules of open captures; returns the mode to restore.
+  [[nodiscard]] virtual int Relax() noexcept { return 0; }
+  virtual void Restore(int /*mode*/) noexcept {}
+
+  // 256-byte aligned and usable on any stream. Null if memory has run out.
+  [[nodiscard]] virtual void* Allocate(size_t bytes) = 0;
+  // No work uses the memory any more. Must not stall the device.
+  virtual void Free(void* data) noexcept = 0;
+  // Hands freed memory back to the system.
+  virtual void TrimMemory() {}
+  virtual void Copy(void* to, const void* from, size_t bytes, Stream stream) = 0;
+
+  // A stream that does not synchronise with the legacy one.
+  [[nodiscard]] virtual OwnedStream NewStream() { return nullptr; }
+  virtual void Synchronize(Stream /*stream*/) {}
+  [[nodiscard]] virtual std::unique_ptr<Event> NewEvent() { return nullptr; }
+  // The id of the capture that the stream is in. Ask this first: other queries ruin a capture.
+  [[nodiscard]] virtual std::optional<uint64_t> CaptureId(Stream /*stream*/) { return {}; }
+  [[nodiscard]] virtual uint64_t StreamId(Stream /*stream*/) { return 0; }
+  // The graph being captured on `stream` takes a share of `resource`. It lets go on a thread that
+  // may not call the driver.
+  virtual void KeepForCapture(Stream stream, const std::shared_ptr<const void>& resource);
+
+  [[nodiscard]] virtual std::unique_ptr<Module> Load(std::span<const unsigned char> image);
+  virtual void Launch(const KernelLaunch& launch, Stream stream);
+  [[nodiscard]] virtual std::unique_ptr<Recorder> NewRecorder();
+  // Records, by stream capture, what `enqueue` puts on the private stream that it is given.
+  [[nodiscard]] virtual std::unique_ptr<Recording> Capture(
+      const std::function<void(Stream)>& enqueue);
+
+  // The device's time, in seconds, for the `launches` or so that `enqueue` puts on `stream`.
+  [[nodiscard]] virtual double Time(Stream stream, int launches,
+                                    const std::function<void()>& enqueue) = 0;
+
+  // Named ranges for the vendor's profiler.
+  virtual void BeginRange(const char* /*name*/) noexcept {}
+  virtual void EndRange() noexcept {}
+};
+
+// Makes a device current for this thread, then puts back what was current.
+class DeviceScope {
+ public:
+  explicit DeviceScope(Device& device) : device_(device), entered_(device.Enter()) {}
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() {
+    if (entered_) device_.Leave();
+  }
+
+ private:
+  Device& device_;
+  bool entered_;
+};
+
+// A DeviceScope in which allocating, loading and waiting spoil nobody's capture.
+class SlowScope {
+ public:
+  explicit SlowScope(Device& device) : current_(device), device_(device), mode_(device.Relax()) {}
+  SlowScope(const SlowScope&) = delete;
+  SlowScope& operator=(const SlowScope&) = delete;
+  ~SlowScope() { device_.Restore(mode_); }
+
+ private:
+  DeviceScope current_;
+  Device& device_;
+  int mode_;
+};
+
+class ProfilerRange {
+ public:
+  ProfilerRange(Device& device, const char* name) : device_(device) { device.BeginRange(name); }
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+  ~ProfilerRange() { device_.EndRange(); }
+
+ private:
+  Device& device_;
+};
+
+}  // namespace byoblas::runtime

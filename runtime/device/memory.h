@@ -1,0 +1,32 @@
+// The one allocator, and the queue in which resources wait until the device is done with them.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "runtime/device/device.h"
+
+namespace byoblas::runtime {
+
+inline constexpr int64_t kBufferAlignment = 256;
+
+// Shared ownership of device memory. The last owner may let go on any thread, even one that must
+// not call the driver; the memory is freed at the next Collect.
+using Buffer = std::shared_ptr<std::byte>;
+
+[[nodiscard]] Buffer Allocate(Device& device, size_t bytes);
+
+// Keeps `resource` until `fence` (which may be null) has passed. Never calls the driver.
+void Retire(Device& device, std::shared_ptr<Event> fence, std::shared_ptr<const void> resource);
+
+// Destroys what was retired and is idle by now. With `wait`, waits for the rest too.
+void Collect(bool wait = false);
+
+struct MemoryStats {
+  size_t device_bytes = 0;
+  size_t host_bytes = 0;
+  size_t allocations = 0;
+};
+[[nodiscard]] MemoryStats GetMemoryStats();
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,187 @@
+#include "runtime/exec/executor.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "runtime/base/log.h"
+#include "runtime/exec/launch.h"
+#include "runtime/exec/signature.h"
+#include "runtime/plan/rig.h"
+
+namespace byoblas::runtime {
+namespace {
+
+uint64_t KeyOf(const std::vector<int64_t>& signature) { return Hash<int64_t>(0, signature); }
+
+void LogPlan(const Graph& graph, const Plan& plan) {
+  std::string text = Concat(graph.name, ": new plan on ", plan.device->info().name, ", ",
+                            plan.scratch_bytes, " bytes of scratch", plan.replay ? ", replayed" : "");
+  for (const Task& task : plan.tasks) {
+    text += Concat("\n  ", Summarize(task.step), ": ", task.implementation->traits().name,
+                   RunsOnce(task, plan.slots) ? ", once" : "",
+                   task.reason.empty() ? "" : " (" + task.reason + ")");
+  }
+  Log(text);
+}
+
+double MedianSeconds(Context& context, const Options& options, const Task& task, const Slots& slots) {
+  Rig rig(context, options, task.step);
+  std::array<double, 5> seconds{};
+  for (double& sample : seconds) sample = rig.Time({&task, 1}, slots);
+  std::ranges::sort(seconds);
+  return seconds[seconds.size() / 2];
+}
+
+}  // namespace
+
+Executor::Executor(Graph graph)
+    : graph_(std::move(graph)),
+      shared_{Options::FromEnvironment(), Constants(graph_), std::vector<bool>(graph_.inputs.size())} {}
+
+template <typename Change>
+void Executor::Reconfigure(const Change& change) {
+  {
+    const std::lock_guard lock(mutex_);
+    change();
+    shared_.plans.Clear();
+    epoch_ = NewId();
+  }
+  Forget(id_);
+}
+
+void Executor::SetOption(std::string_view name, std::string_view value) {
+  Reconfigure([&] {
+    const std::string file = shared_.options.tuning_file;
+    shared_.options.Set(name, value);
+    if (shared_.options.tuning_file != file) shared_.choices.reset();
+  });
+}
+
+void Executor::SetConstants(std::span<const DLTensor> tensors) {
+  Constants constants(graph_, tensors);
+  Reconfigure([&] { shared_.constants = std::move(constants); });
+}
+
+void Executor::MarkStable(size_t input) {
+  if (input >= graph_.inputs.size()) {
+    Fail(ErrorKind::kInvalidArgument, "input index ", input, " is out of range: the graph has ",
+         graph_.inputs.size(), " inputs");
+  }
+  Reconfigure([&] { shared_.stable[input] = true; });
+}
+
+void Executor::Call(const Arguments& arguments, Stream stream, bool launch) const {
+  Entry& entry = ThisThreadsEntry();
+  const std::lock_guard lock(entry.mutex);
+  ReadSignature(arguments, stream != nullptr, entry.signature, entry.slots);
+  entry.signature.push_back(static_cast<int64_t>(epoch_.load(std::memory_order_relaxed)));
+
+  const uint64_t key = KeyOf(entry.signature);
+  const Kept* kept = entry.plans.Find(key);
+  if (kept == nullptr || static_cast<const Plan*>(kept->value.get())->signature != entry.signature) {
+    entry.plans.Insert(key, {id_, FindOrMakePlan(entry, arguments, stream)});
+    kept = entry.plans.Find(key);
+  }
+  const Plan& plan = *static_cast<const Plan*>(kept->value.get());
+  if (launch) CheckAddresses(graph_, plan, entry.slots);
+
+  const DeviceScope scope(*plan.device);
+  const Dispatch dispatch{entry, plan, *kept, stream, plan.device->CaptureId(stream)};
+  if (!launch) return Reserve(dispatch);
+  const ProfilerRange range(*plan.device, graph_.name.c_str());
+  Launch(dispatch);
+}
+
+std::shared_ptr<const Plan> Executor::FindOrMakePlan(Entry& entry, const Arguments& arguments,
+                                                     Stream stream) const {
+  const std::lock_guard lock(mutex_);
+  const uint64_t key = KeyOf(entry.signature);
+  if (const auto* known = shared_.plans.Find(key); known != nullptr && (*known)->signature == entry.signature) {
+    return *known;
+  }
+
+  const Binding binding = BindAll(arguments);
+  Device& device = OpenDevice(DeviceOf(graph_, arguments, stream != nullptr));
+  Collect();
+  const SlowScope scope(device);
+  Context& context = entry.ContextOf(device);
+  const bool capturing = device.CaptureId(stream).has_value();
+  Tuner tuner(choices(), shared_.options.tune && !capturing ? Tuner::Mode::kFirstUse : Tuner::Mode::kFollow);
+  const auto plan = std::make_shared<Plan>(MakePlan(graph_, binding, context, shared_.options, &tuner));
+  plan->constants = shared_.constants.Place(context, plan->tasks, plan->slots);
+  plan->signature = entry.signature;
+  if (shared_.options.log) LogPlan(graph_, *plan);
+  ++entry.counters.plans;
+  shared_.plans.Insert(key, plan);
+  return plan;
+}
+
+template <typename Body>
+auto Executor::Study(const Arguments& arguments, const Body& body) const {
+  Entry& entry = ThisThreadsEntry();
+  const std::lock_guard entry_lock(entry.mutex);
+  const std::lock_guard lock(mutex_);
+  const Binding binding = BindAll(arguments);
+  Device& device = OpenDevice(DeviceOf(graph_, arguments, /*has_stream=*/false));
+  const SlowScope scope(device);
+  return body(binding, entry.ContextOf(device));
+}
+
+Plan Executor::Describe(const Arguments& arguments) const {
+  return Study(arguments, [&](const Binding& binding, Context& context) {
+    Tuner tuner(choices(), Tuner::Mode::kFollow);
+    return MakePlan(graph_, binding, context, shared_.options, &tuner);
+  });
+}
+
+Profile Executor::TimeSteps(const Arguments& arguments) const {
+  return Study(arguments, [&](const Binding& binding, Context& context) {
+    Tuner tuner(choices(), Tuner::Mode::kFollow);
+    Profile profile{MakePlan(graph_, binding, context, shared_.options, &tuner)};
+    for (const Task& task : profile.plan.tasks) {
+      const Slots& slots = profile.plan.slots;
+      profile.seconds.push_back(RunsOnce(task, slots) ? 0 : MedianSeconds(context, shared_.options, task, slots));
+    }
+    Collect();
+    return profile;
+  });
+}
+
+std::vector<TunedProblem> Executor::Tune(const Arguments& arguments, bool exhaustive,
+                                         const Progress& progress) {
+  std::vector<TunedProblem> results;
+  std::exception_ptr failure;
+  try {
+    Study(arguments, [&](const Binding& binding, Context& context) {
+      const Options& options = shared_.options;
+      // A damaged file is an error here, and better found before the work than after it.
+      if (!options.tuning_file.empty()) std::ignore = ReadTuningFile(options.tuning_file);
+      Tuner tuner(choices(), exhaustive ? Tuner::Mode::kExhaustive : Tuner::Mode::kAll, progress);
+      std::ignore = MakePlan(graph_, binding, context, options, &tuner);
+      results = tuner.results();
+    });
+  } catch (const Error&) {
+    failure = std::current_exception();  // What was tuned before it still counts.
+  }
+  Reconfigure([] {});
+  Collect();
+  if (failure) std::rethrow_exception(failure);
+  return results;
+}
+
+Binding Executor::BindAll(const Arguments& arguments) const {
+  Binding binding = Bind(graph_, arguments);
+  binding.constants = shared_.constants.views();
+  for (View& input : binding.inputs) {
+    input.stable = shared_.stable[input.slot] && !binding.IsOverwritten(input);
+  }
+  return binding;
+}
+
+Choices& Executor::choices() const {
+  if (!shared_.choices) shared_.choices = LoadChoices(shared_.options);
+  return *shared_.choices;
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/plan/plan.h"
+#include "runtime/plan/tuner.h"
+#include "runtime/pool/pool.h"
+
+namespace byoblas::runtime {
+
+struct Profile {
+  Plan plan;
+  std::vector<double> seconds;  // For each task; 0 for those that run once.
+};
+
+// A loaded graph with its settings and plans. Every method is thread-safe.
+class Executor {
+ public:
+  explicit Executor(Graph graph);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor() { Forget(id_); }
+
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+
+  void SetOption(std::string_view name, std::string_view value);
+  void SetConstants(std::span<const DLTensor> tensors);
+  void MarkStable(size_t input);
+
+  void Run(const Arguments& arguments, Stream stream) const { Call(arguments, stream, true); }
+  void Prepare(const Arguments& arguments, Stream stream) const { Call(arguments, stream, false); }
+
+  [[nodiscard]] Plan Describe(const Arguments& arguments) const;
+  [[nodiscard]] Profile TimeSteps(const Arguments& arguments) const;
+  [[nodiscard]] std::vector<TunedProblem> Tune(const Arguments& arguments, bool exhaustive,
+                                               const Progress& progress);
+
+ private:
+  // What plans are made from, and the plans.
+  struct Shared {
+    Options options;
+    Constants constants;
+    std::vector<bool> stable;
+    std::optional<Choices> choices;  // Read from the tuning file when first needed.
+    LruCache<std::shared_ptr<const Plan>> plans{256};
+  };
+
+  void Call(const Arguments& arguments, Stream stream, bool launch) const;
+  [[nodiscard]] std::shared_ptr<const Plan> FindOrMakePlan(Entry& entry, const Arguments& arguments,
+                                                           Stream stream) const;
+  // Calls `body` with the call's binding and context, under both locks and in a SlowScope.
+  template <typename Body>
+  auto Study(const Arguments& arguments, const Body& body) const;
+  // These two need `mutex_`.
+  [[nodiscard]] Binding BindAll(const Arguments& arguments) const;
+  [[nodiscard]] Choices& choices() const;
+  template <typename Change>
+  void Reconfigure(const Change& change);
+
+  const Graph graph_;
+  const uint64_t id_ = NewId();
+  // Part of every plan's key, and replaced whenever the settings change.
+  std::atomic<uint64_t> epoch_ = NewId();
+  mutable std::mutex mutex_;  // Taken after an entry's, and never by a call whose thread has the plan.
+  mutable Shared shared_;
+};
+
+}  // namespace byoblas::runtime

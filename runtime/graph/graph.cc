@@ -1,0 +1,54 @@
+#include "runtime/graph/graph.h"
+
+#include "runtime/base/error.h"
+#include "runtime/graph/graph_json.h"
+#include "runtime/graph/module_bytes.h"
+#include "runtime/graph/shapes.h"
+
+namespace byoblas::runtime {
+namespace {
+
+constexpr size_t kMaxGraphBytes = size_t{256} << 20;
+
+void Read(std::string_view bytes, Graph& graph) {
+  if (bytes.size() > kMaxGraphBytes) {
+    Fail(ErrorKind::kInvalidGraph, "it has ", bytes.size(), " bytes, but the limit is 256 MiB");
+  }
+  ModuleBytes module{.json = bytes};
+  const bool is_module = IsModuleBytes(bytes);
+  if (is_module) {
+    module = ParseModuleBytes(bytes);
+    graph.name = module.symbol;
+  }
+  ReadGraphJson(module.json, graph);
+
+  if (!is_module) {
+    // TVM's parser would stumble over a byte-order mark.
+    module.json.remove_prefix(module.json.find('{'));
+    module.symbol = graph.name;
+    for (const int constant : graph.constants) module.constants.push_back(graph.NameOf(constant));
+  } else if (module.constants.size() != graph.constants.size()) {
+    Fail(ErrorKind::kInvalidGraph, "the module names ", module.constants.size(),
+         " constants, but its graph has ", graph.constants.size());
+  }
+  graph.module_bytes = Serialize(module);
+  graph.shapes = InferDeclaredShapes(graph);
+}
+
+}  // namespace
+
+std::string Graph::Describe(int node) const {
+  return Concat("node ", node, " \"", node_names[node], "\"");
+}
+
+Graph LoadGraph(std::string_view bytes, std::string_view name) {
+  Graph graph{.name = std::string(name)};
+  try {
+    Read(bytes, graph);
+  } catch (const Error& error) {
+    Fail(ErrorKind::kInvalidGraph, graph.name, ": ", error.what());
+  }
+  return graph;
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,73 @@
+// A graph in primitive operations. It is immutable, shared by all threads, and needs no device.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/view.h"
+
+namespace byoblas::runtime {
+
+// A size that each call chooses.
+inline constexpr int64_t kSymbolic = -1;
+
+enum class Op : uint8_t {
+  kMatmul,
+  kAdd,
+  kMultiply,
+  kScale,  // By a number in the graph.
+  kActivate,
+  kNorm,
+  kCast,
+  kReshape,
+  kSplit,
+};
+
+struct Value {
+  int node = 0;  // The JSON node that it comes from.
+  DType type = DType::kF32;
+  std::optional<Dims> declared;
+  bool internal = false;  // It lies within one of TVM's patterns, which are fused in any case.
+};
+
+// Values are named by their index. One of TVM's patterns becomes several operations.
+struct Operation {
+  Op op = Op::kCast;
+  int node = 0;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+
+  bool transpose_a = false;
+  bool transpose_b = false;
+  Activation activation = Activation::kNone;
+  NormKind norm = NormKind::kRms;
+  double number = 0;  // A scale, or a norm's epsilon.
+  int64_t axis = -1;  // Of a split.
+  Dims sizes;         // A reshape's new shape, or a split's parts unless they are equal.
+};
+
+struct Graph {
+  std::string name;
+  std::string module_bytes;
+  std::vector<std::string> node_names;
+  std::vector<Value> values;
+  std::vector<Operation> operations;  // In dependency order.
+  std::vector<int> inputs;
+  std::vector<int> constants;
+  std::vector<int> outputs;
+  std::vector<Dims> shapes;  // Of each value, as far as they are known without a call.
+
+  [[nodiscard]] const std::string& NameOf(int value) const {
+    return node_names[values[value].node];
+  }
+  // `node 3 "cublas.matmul"`, for messages.
+  [[nodiscard]] std::string Describe(int node) const;
+};
+
+// Reads JSON or module bytes. `name` is used unless the content has a symbol.
+[[nodiscard]] Graph LoadGraph(std::string_view bytes, std::string_view name);
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,206 @@
+#include "runtime/graph/operators.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "runtime/base/error.h"
+
+namespace byoblas::runtime {
+namespace {
+
+constexpr ErrorKind kInvalid = ErrorKind::kInvalidGraph;
+
+enum class Tail : uint8_t { kNone, kBias, kDequantize, kScales };
+
+struct Pattern {
+  std::string_view name;
+  bool transposed;
+  Tail tail;
+  Activation activation = Activation::kNone;
+};
+
+constexpr std::array<Pattern, 10> kPatterns = {{
+    {"cublas.matmul", false, Tail::kNone},
+    {"cublas.matmul_bias", false, Tail::kBias},
+    {"cublas.matmul_bias_relu", false, Tail::kBias, Activation::kRelu},
+    {"cublas.matmul_bias_gelu", false, Tail::kBias, Activation::kGelu},
+    {"cublas.matmul_transposed", true, Tail::kNone},
+    {"cublas.matmul_transposed_bias", true, Tail::kBias},
+    {"cublas.matmul_transposed_bias_relu", true, Tail::kBias, Activation::kRelu},
+    {"cublas.matmul_transposed_bias_gelu", true, Tail::kBias, Activation::kGelu},
+    {"cublas.matmul_transposed_dequantize", true, Tail::kDequantize},
+    {"cublas.matmul_transposed_multiply", true, Tail::kScales},
+}};
+
+struct Primitive {
+  std::string_view name;
+  Op op;
+  size_t least_inputs;
+  size_t most_inputs;
+  Activation activation = Activation::kNone;
+  NormKind norm = NormKind::kRms;
+};
+
+constexpr std::array<Primitive, 12> kPrimitives = {{
+    {"byoblas.matmul", Op::kMatmul, 2, 2},
+    {"byoblas.add", Op::kAdd, 2, 2},
+    {"byoblas.multiply", Op::kMultiply, 2, 2},
+    {"byoblas.relu", Op::kActivate, 1, 1, Activation::kRelu},
+    {"byoblas.gelu", Op::kActivate, 1, 1, Activation::kGelu},
+    {"byoblas.gelu_tanh", Op::kActivate, 1, 1, Activation::kGeluTanh},
+    {"byoblas.silu", Op::kActivate, 1, 1, Activation::kSilu},
+    {"byoblas.rms_norm", Op::kNorm, 1, 2, Activation::kNone, NormKind::kRms},
+    {"byoblas.layer_norm", Op::kNorm, 1, 3, Activation::kNone, NormKind::kLayer},
+    {"byoblas.cast", Op::kCast, 1, 1},
+    {"byoblas.reshape", Op::kReshape, 1, 1},
+    {"byoblas.split", Op::kSplit, 1, 1},
+}};
+
+template <typename T>
+const T& Require(const std::optional<T>& attribute, const char* name) {
+  if (!attribute) Fail(kInvalid, "the attribute \"", name, "\" is missing");
+  return *attribute;
+}
+
+void CheckInputCount(size_t count, size_t least, size_t most) {
+  if (count >= least && count <= most) return;
+  Fail(kInvalid, "expected ", least, least == most ? "" : Concat(" to ", most), " inputs, but got ",
+       count);
+}
+
+// Returns the type of a's elements.
+DType CheckOperands(const Graph& graph, int a, int b) {
+  const DType left = graph.values[a].type;
+  const DType right = graph.values[b].type;
+  if (left != right && !(IsFp8(left) && IsFp8(right))) {
+    Fail(kInvalid, "expected operands of one type, but got ", left, " and ", right);
+  }
+  if (left == DType::kI32) Fail(kInvalid, "expected float or int8 operands, but got int32");
+  return left;
+}
+
+// Appends an operation with one result, and returns that.
+int Append(Graph& graph, Operation operation, DType type) {
+  const int result = static_cast<int>(graph.values.size());
+  graph.values.push_back({.node = operation.node, .type = type, .internal = true});
+  operation.outputs = {result};
+  graph.operations.push_back(std::move(operation));
+  return result;
+}
+
+std::vector<int> AddPattern(const Pattern& pattern, const KernelNode& node, Graph& graph) {
+  const size_t extras = pattern.tail == Tail::kBias ? 1 : pattern.tail == Tail::kScales ? 2 : 0;
+  std::vector<int> inputs = node.inputs;
+  // For x @ x.T, TVM emits the operand once.
+  if (inputs.size() == 1 && extras == 0) inputs.push_back(inputs.front());
+  CheckInputCount(inputs.size(), 2 + extras, 2 + extras);
+
+  const DType operand = CheckOperands(graph, inputs[0], inputs[1]);
+  const DType product = node.out_dtype.value_or(operand);
+  const DType result = node.types.empty() ? product : node.types.front();
+  // Within a pattern floats are not rounded, but integers wrap as they do in Relax.
+  const DType wide = operand == DType::kF64 || result == DType::kF64 ? DType::kF64 : DType::kF32;
+  const bool wraps = product == DType::kI8 && (node.out_dtype || pattern.tail == Tail::kDequantize);
+  const DType sum = !IsInteger(operand) ? wide : wraps ? DType::kI8 : DType::kI32;
+  const auto then = [&](Op op, std::vector<int> operands, DType type) {
+    return Append(graph,
+                  {.op = op,
+                   .node = node.index,
+                   .inputs = std::move(operands),
+                   .transpose_b = pattern.transposed,
+                   .activation = pattern.activation,
+                   .number = op == Op::kScale ? Require(node.dq_scale, "dq_scale") : 0},
+                  type);
+  };
+
+  int value = then(Op::kMatmul, {inputs[0], inputs[1]}, pattern.tail == Tail::kNone ? result : sum);
+  if (pattern.tail == Tail::kDequantize) value = then(Op::kScale, {value}, result);
+  if (pattern.tail == Tail::kScales) {
+    value = then(Op::kMultiply, {then(Op::kMultiply, {value, inputs[2]}, wide), inputs[3]}, result);
+  }
+  if (pattern.tail == Tail::kBias) {
+    const bool activates = pattern.activation != Activation::kNone;
+    value = then(Op::kAdd, {value, inputs[2]}, activates && IsFp8(result) ? wide : result);
+    if (activates) value = then(Op::kActivate, {value}, result);
+  }
+  return {value};
+}
+
+size_t PartCount(const KernelNode& node) {
+  const int64_t count = node.sizes ? std::ssize(*node.sizes)
+                                   : Require(node.output_count, "sizes\" or \"num_outputs");
+  if (count < 1 || count > kMaxNodes) {
+    Fail(kInvalid, "expected 1 to ", kMaxNodes, " outputs, but got ", count);
+  }
+  return count;
+}
+
+std::vector<int> AddPrimitive(const Primitive& primitive, const KernelNode& node, Graph& graph) {
+  CheckInputCount(node.inputs.size(), primitive.least_inputs, primitive.most_inputs);
+  const Op op = primitive.op;
+  Operation operation{.op = op,
+                      .node = node.index,
+                      .inputs = node.inputs,
+                      .transpose_a = node.transpose_a,
+                      .transpose_b = node.transpose_b,
+                      .activation = primitive.activation,
+                      .norm = primitive.norm,
+                      .number = node.epsilon.value_or(1e-5),
+                      .axis = node.axis.value_or(-1)};
+  if (op == Op::kReshape) operation.sizes = Require(node.new_shape, "new_shape");
+  if (op == Op::kSplit) operation.sizes = node.sizes.value_or(Dims());
+  if (op == Op::kCast && node.types.empty()) Fail(kInvalid, "the attribute \"dtype\" is missing");
+  if (op == Op::kNorm && operation.number < 0) {
+    Fail(kInvalid, "expected an epsilon of 0 or more, but got ", operation.number);
+  }
+
+  DType usual = graph.values[node.inputs[0]].type;
+  if (op == Op::kMatmul) {
+    const DType operand = CheckOperands(graph, node.inputs[0], node.inputs[1]);
+    usual = node.out_dtype.value_or(IsInteger(operand) ? DType::kI32 : operand);
+  }
+  const size_t count = op == Op::kSplit ? PartCount(node) : 1;
+  for (size_t i = 0; i < count; ++i) {
+    const DType type = i < node.types.size() ? node.types[i] : usual;
+    if (type != usual && (op == Op::kReshape || op == Op::kSplit)) {
+      Fail(kInvalid, "expected the input's type ", usual, ", but the node declares ", type);
+    }
+    operation.outputs.push_back(static_cast<int>(graph.values.size()));
+    graph.values.push_back({.node = node.index, .type = type});
+  }
+  return graph.operations.emplace_back(std::move(operation)).outputs;
+}
+
+std::vector<int> AddOperations(std::string_view name, const KernelNode& node, Graph& graph) {
+  if (const auto* pattern = std::ranges::find(kPatterns, name, &Pattern::name);
+      pattern != kPatterns.end()) {
+    return AddPattern(*pattern, node, graph);
+  }
+  const auto* primitive = std::ranges::find(kPrimitives, name, &Primitive::name);
+  if (primitive == kPrimitives.end()) {
+    Fail(kInvalid, "unknown operator; expected one of the cublas.matmul* or byoblas.* operators");
+  }
+  return AddPrimitive(*primitive, node, graph);
+}
+
+}  // namespace
+
+std::vector<int> AddKernel(std::string_view name, const KernelNode& node, Graph& graph) {
+  std::vector<int> outputs = AddOperations(name, node, graph);
+  const auto expect = [&](bool given, int64_t declared, const char* attribute) {
+    if (!given || declared == std::ssize(outputs)) return;
+    Fail(kInvalid, "it has ", outputs.size(), " outputs, but \"", attribute, "\" gives ", declared);
+  };
+  expect(node.output_count.has_value(), node.output_count.value_or(0), "num_outputs");
+  expect(!node.shapes.empty(), std::ssize(node.shapes), "shape");
+  expect(!node.types.empty(), std::ssize(node.types), "dtype");
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Value& value = graph.values[outputs[i]];
+    value.internal = false;
+    if (!node.shapes.empty()) value.declared = node.shapes[i];
+  }
+  return outputs;
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <span>
+#include <vector>
+
+#include "runtime/plan/provider.h"
+
+namespace byoblas::runtime {
+
+// A kind of device. Its functions throw kUnavailable, with the reason, where it is absent.
+struct DeviceFamily {
+  const char* name;
+  DLDeviceType type;
+  int (*count)();
+  Device& (*device)(int index);
+};
+
+struct Backend {
+  DeviceFamily devices;
+  std::vector<Provider> providers;  // Asked in this order.
+  std::vector<const HandleKind*> handles;
+};
+
+// The list that the library is linked with; backends.cc, at the root, defines it.
+[[nodiscard]] std::span<const Backend> Backends();
+
+}  // namespace byoblas::runtime

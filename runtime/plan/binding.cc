@@ -1,0 +1,134 @@
+#include "runtime/plan/binding.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "runtime/base/error.h"
+#include "runtime/base/overlap.h"
+#include "runtime/base/tensor.h"
+#include "runtime/graph/shapes.h"
+
+namespace byoblas::runtime {
+namespace {
+
+constexpr ErrorKind kInvalid = ErrorKind::kInvalidArgument;
+
+template <typename Body>
+auto ForSlot(const Graph& graph, size_t slot, const Body& body) {
+  return WithContext([&] { return DescribeSlot(graph, slot); }, body);
+}
+
+// Whether each element that `step` reads through `input` goes only into the same bytes.
+bool ReadsInPlace(const Step& step, const View* input) {
+  const auto* matmul = std::get_if<MatmulStep>(&step);
+  const auto* norm = std::get_if<NormStep>(&step);
+  if (matmul != nullptr && (!matmul->residual || input != &*matmul->residual)) return false;
+  if (norm != nullptr && input != &norm->x) return false;
+  const View& out = OutputOf(step);
+  return input->offset == out.offset && input->strides == out.strides &&
+         SizeOf(input->type) == SizeOf(out.type);
+}
+
+}  // namespace
+
+std::string DescribeSlot(const Graph& graph, size_t slot) {
+  if (slot < graph.inputs.size()) {
+    return Concat("input ", slot, " \"", graph.NameOf(graph.inputs[slot]), "\"");
+  }
+  slot -= graph.inputs.size();
+  if (slot < graph.outputs.size()) {
+    return Concat("output ", slot, " (of ", graph.Describe(graph.values[graph.outputs[slot]].node), ")");
+  }
+  slot -= graph.outputs.size();
+  return Concat("constant ", slot, " \"", graph.NameOf(graph.constants[slot]), "\"");
+}
+
+void CheckCount(const char* what, size_t expected, size_t given) {
+  if (expected == given) return;
+  Fail(kInvalid, "expected ", expected, " ", what, expected == 1 ? "" : "s", ", but got ", given);
+}
+
+std::vector<Dims> InferShapes(const Graph& graph, std::span<const DLTensor> inputs) {
+  CheckCount("input", graph.inputs.size(), inputs.size());
+  std::vector<Dims> shapes(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ForSlot(graph, i, [&] { shapes[i] = ShapeOf(inputs[i], graph.values[graph.inputs[i]].type); });
+  }
+  return InferShapes(graph, shapes);
+}
+
+Binding Bind(const Graph& graph, const Arguments& arguments) {
+  Binding binding{.shapes = InferShapes(graph, arguments.inputs)};
+  CheckCount("output", graph.outputs.size(), arguments.outputs.size());
+  int slot = 0;
+  const auto view_of = [&](const DLTensor& tensor, int value, bool written) {
+    return ForSlot(graph, slot, [&] {
+      View view = ViewOf(tensor, graph.values[value].type, slot);
+      if (view.shape != binding.shapes[value]) {
+        Fail(kInvalid, "expected shape ", ToString(binding.shapes[value]), ", but got ",
+             ToString(view.shape));
+      }
+      if (written && MayOverlapItself(view)) {
+        Fail(kInvalid, "it overlaps itself, with strides ", ToString(view.strides));
+      }
+      ++slot;
+      return view;
+    });
+  };
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    binding.inputs.push_back(view_of(arguments.inputs[i], graph.inputs[i], false));
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    binding.outputs.push_back(view_of(arguments.outputs[i], graph.outputs[i], true));
+  }
+  binding.overwritten_by.assign(graph.inputs.size(), -1);
+  for (size_t out = 0; out < graph.outputs.size(); ++out) {
+    const std::byte* address = AddressOf(arguments.outputs[out]);
+    if (address == nullptr || binding.outputs[out].count() == 0) continue;
+    for (size_t in = 0; in < graph.inputs.size(); ++in) {
+      if (AddressOf(arguments.inputs[in]) == address && binding.inputs[in].count() > 0) {
+        binding.overwritten_by[in] = static_cast<int>(out);
+      }
+    }
+  }
+  return binding;
+}
+
+DLDevice DeviceOf(const Graph& graph, const Arguments& arguments, bool has_stream) {
+  std::optional<DLDevice> chosen;
+  size_t chosen_by = 0;
+  size_t slot = 0;
+  for (const auto tensors : {arguments.inputs, arguments.outputs}) {
+    for (const DLTensor& tensor : tensors) {
+      if (!IsPinned(tensor.device) && !chosen) {
+        chosen = HomeOf(tensor.device);
+        chosen_by = slot;
+      } else if (!IsPinned(tensor.device) && !SameDevice(*chosen, HomeOf(tensor.device))) {
+        Fail(kInvalid, DescribeSlot(graph, slot), ": expected device ", ToString(*chosen), ", like ",
+             DescribeSlot(graph, chosen_by), ", but got ", ToString(tensor.device));
+      }
+      ++slot;
+    }
+  }
+  if (chosen) return *chosen;
+  return has_stream ? DLDevice{kDLCUDA, arguments.outputs[0].device.device_id} : DLDevice{kDLCPU, 0};
+}
+
+void CheckInPlace(const Graph& graph, const Binding& binding, std::span<const Task> tasks) {
+  std::vector<bool> written(binding.outputs.size());
+  for (const Task& task : tasks) {
+    const int writes = OutputOf(task.step).slot - static_cast<int>(binding.inputs.size());
+    for (const View* input : InputsOf(task.step)) {
+      if (!binding.IsOverwritten(*input)) continue;
+      const int output = binding.overwritten_by[input->slot];
+      if (written[output] || (writes == output && !ReadsInPlace(task.step, input))) {
+        Fail(kInvalid, DescribeSlot(graph, binding.inputs.size() + output), " overlaps ",
+             DescribeSlot(graph, input->slot), ", which ", graph.Describe(task.nodes.front()),
+             " still has to read");
+      }
+    }
+    if (writes < std::ssize(written)) written[writes] = true;
+  }
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,27 @@
+// Finding the fastest of several ways to run one step, without being misled by noise.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "runtime/base/element.h"
+
+namespace byoblas::runtime {
+
+struct Verdict {
+  size_t winner = 0;
+  double default_seconds = 0;
+  double winner_seconds = 0;
+};
+
+// `time` takes one measurement of a contestant. Contestant 0 is the default, and stays the winner
+// unless another beats it clearly, in rounds other than those that singled it out.
+[[nodiscard]] Verdict RunContest(size_t contestants, const std::function<double(size_t)>& time);
+
+// Whether two runs of a matmul differ by no more than rounding to `precision` and summing in
+// another order explain.
+[[nodiscard]] bool Agree(std::span<const double> values, std::span<const double> reference,
+                         DType precision);
+
+}  // namespace byoblas::runtime

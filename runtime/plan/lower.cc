@@ -1,0 +1,344 @@
+// A value with a single reader is left open, as a matmul or expression that has not been written
+// anywhere yet. Its reader either extends it or has it stored. That is all there is to fusion, and
+// it takes one pass.
+#include "runtime/plan/lower.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <set>
+#include <utility>
+#include <variant>
+
+#include "runtime/graph/shapes.h"
+#include "runtime/plan/expression.h"
+#include "runtime/plan/fuse_norms.h"
+#include "runtime/plan/open_matmul.h"
+
+namespace byoblas::runtime {
+namespace {
+
+struct State {
+  std::variant<View, OpenMatmul, Expression> form;
+  std::vector<int> nodes;                 // Those that an open value has absorbed.
+  std::vector<const Operation*> readers;  // Once for each edge, and none that is dead.
+  std::vector<int> heads;                 // The outputs of the graph that it is.
+};
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Binding& binding, const Options& options, Slots& slots)
+      : graph_(graph), binding_(binding), options_(options), slots_(slots), states_(graph.values.size()) {}
+
+  std::vector<Task> Run() {
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      states_[graph_.outputs[i]].heads.push_back(static_cast<int>(i));
+    }
+    const std::vector<const Operation*> live = FindLive();
+    for (size_t i = 0; i < graph_.inputs.size(); ++i) Define(graph_.inputs[i], binding_.inputs[i]);
+    for (size_t i = 0; i < graph_.constants.size(); ++i) {
+      Define(graph_.constants[i], binding_.constants[i]);
+    }
+    for (const Operation* operation : live) Visit(*operation);
+    return std::move(tasks_);
+  }
+
+ private:
+  std::vector<const Operation*> FindLive() {
+    std::vector<const Operation*> live;
+    for (auto operation = graph_.operations.rbegin(); operation != graph_.operations.rend(); ++operation) {
+      if (std::ranges::none_of(operation->outputs, [&](int value) { return IsUsed(value); })) continue;
+      live.push_back(&*operation);
+      for (const int input : operation->inputs) states_[input].readers.push_back(&*operation);
+    }
+    std::ranges::reverse(live);
+    return live;
+  }
+
+  void Visit(const Operation& operation) {
+    switch (operation.op) {
+      case Op::kMatmul:
+        return VisitMatmul(operation);
+      case Op::kNorm:
+        return VisitNorm(operation);
+      case Op::kReshape:
+        return VisitReshape(operation);
+      case Op::kSplit:
+        return VisitSplit(operation);
+      default:
+        if (!FoldIntoMatmul(operation)) VisitElementwise(operation);
+    }
+  }
+
+  void VisitMatmul(const Operation& matmul) {
+    const int result = matmul.outputs[0];
+    const auto matrix = [&](size_t operand, bool transposed) {
+      View view = Store(matmul.inputs[operand]);
+      if (view.rank() > 1) return transposed ? view.Transposed() : view;
+      view = view.BroadcastTo({1, view.shape[0]});
+      return operand == 0 ? view : view.Transposed();
+    };
+    const View a = matrix(0, matmul.transpose_a);
+    const View b = matrix(1, matmul.transpose_b);
+    const auto batch_of = [](const View& view) { return Dims(view.shape.begin(), view.shape.end() - 2); };
+    const Dims batch = Broadcast(batch_of(a), batch_of(b));
+    const auto batched = [&](const View& view) {
+      Dims shape = batch;
+      shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
+      return ReshapeOrCopy(view.BroadcastTo(shape), {CountOf(batch), shape.end()[-2], shape.back()},
+                           matmul.node, "the operand's batch axes do not step evenly");
+    };
+    Define(result, OpenMatmul(batched(a), batched(b), TypeOf(result)), {matmul.node});
+  }
+
+  void VisitNorm(const Operation& operation) {
+    const int result = operation.outputs[0];
+    const Dims& shape = ShapeOf(result);
+    const Dims rows = {CountOf(Dims(shape.begin(), shape.end() - 1)), shape.back()};
+    NormStep step{.norm = {.kind = operation.norm, .epsilon = operation.number},
+                  .x = ReshapeOrCopy(Store(operation.inputs[0]), rows, operation.node,
+                                     "the rows do not step evenly")};
+    if (operation.inputs.size() > 1) step.norm.weight = Store(operation.inputs[1]);
+    if (operation.inputs.size() > 2) step.norm.bias = Store(operation.inputs[2]);
+    Define(result, Write(result, rows, {operation.node}, [&](const View& out) {
+             step.out = out;
+             return step;
+           }));
+  }
+
+  void VisitReshape(const Operation& reshape) {
+    const int input = reshape.inputs[0];
+    const int result = reshape.outputs[0];
+    auto* expression = Open<Expression>(input);
+    if (Open<OpenMatmul>(input) != nullptr || (expression != nullptr && expression->Reshape(ShapeOf(result)))) {
+      return Continue(input, reshape);
+    }
+    Define(result, ReshapeOrCopy(Store(input), ShapeOf(result), reshape.node,
+                                 "the input's strides do not allow this shape"));
+  }
+
+  void VisitSplit(const Operation& split) {
+    const int input = split.inputs[0];
+    const size_t axis = AxisOf(split, ShapeOf(input).size());
+    const auto* matmul = Open<OpenMatmul>(input);
+    if (matmul != nullptr && axis + 1 == ShapeOf(input).size() &&
+        matmul->CanHalve(ShapeOf(input).back()) && FeedsGate(split)) {
+      const std::vector<int> nodes = TakeNodes({input}, split);
+      for (const int half : {0, 1}) Define(split.outputs[half], matmul->Half(half), nodes);
+      return;
+    }
+    const View whole = Store(input);
+    int64_t begin = 0;
+    for (const int part : split.outputs) {
+      Define(part, whole.Slice(axis, begin, ShapeOf(part)[axis]));
+      begin += ShapeOf(part)[axis];
+    }
+  }
+
+  // Whether its two halves meet again as activation(one) * other, and nowhere else.
+  [[nodiscard]] bool FeedsGate(const Operation& split) const {
+    if (split.outputs.size() != 2 || ShapeOf(split.outputs[0]) != ShapeOf(split.outputs[1])) return false;
+    const auto reader = [&](int value, Op op) -> const Operation* {
+      return StaysOpen(value) && states_[value].readers[0]->op == op ? states_[value].readers[0] : nullptr;
+    };
+    return std::ranges::any_of(std::array{0, 1}, [&](int gate) {
+      const Operation* activation = reader(split.outputs[gate], Op::kActivate);
+      const Operation* product = reader(split.outputs[1 - gate], Op::kMultiply);
+      return activation != nullptr && product != nullptr &&
+             reader(activation->outputs[0], Op::kMultiply) == product;
+    });
+  }
+
+  bool FoldIntoMatmul(const Operation& operation) {
+    const int result = operation.outputs[0];
+    const auto host = [&](size_t side) {
+      const int value = operation.inputs[side];
+      return CountOf(ShapeOf(value)) == CountOf(ShapeOf(result)) ? Open<OpenMatmul>(value) : nullptr;
+    };
+    if (operation.op == Op::kMultiply && host(0) != nullptr && host(1) != nullptr) {
+      for (const size_t gate : {0, 1}) {
+        if (!host(gate)->AbsorbUp(*host(1 - gate), TypeOf(result))) continue;
+        states_[operation.inputs[gate]].nodes = TakeNodes(operation.inputs, operation);
+        Continue(operation.inputs[gate], operation);
+        return true;
+      }
+    }
+    for (size_t side = 0; side < operation.inputs.size(); ++side) {
+      if (host(side) == nullptr || !Absorb(*host(side), operation, side)) continue;
+      Continue(operation.inputs[side], operation);
+      return true;
+    }
+    return false;
+  }
+
+  bool Absorb(OpenMatmul& matmul, const Operation& operation, size_t side) {
+    const int result = operation.outputs[0];
+    const DType type = TypeOf(result);
+    if (operation.op == Op::kCast) return matmul.AbsorbCast(type);
+    if (operation.op == Op::kScale) return matmul.AbsorbScale(operation.number, type);
+    if (operation.op == Op::kActivate) return matmul.AbsorbActivation(ActivationOf(operation), type);
+
+    // An open expression would cost a kernel either way, and loses nothing by taking the product.
+    const int other = operation.inputs[1 - side];
+    const bool whole = ShapeOf(other) == ShapeOf(result);
+    if (whole && Open<Expression>(other) != nullptr) return false;
+    const View operand = Store(other).BroadcastTo(ShapeOf(result));
+    const bool overwritten = binding_.IsOverwritten(operand);
+    if (operation.op == Op::kAdd) return matmul.AbsorbAddend(operand, whole, overwritten, type);
+    return !overwritten && matmul.AbsorbScale(operand, type);
+  }
+
+  void VisitElementwise(const Operation& operation) {
+    const int result = operation.outputs[0];
+    const DType type = TypeOf(result);
+    const std::vector<int>& inputs = operation.inputs;
+    for (const int input : inputs) {
+      const auto* open = Open<Expression>(input);
+      if (open == nullptr || !open->HasRoom() || CountOf(ShapeOf(input)) != CountOf(ShapeOf(result))) {
+        Store(input);
+      }
+    }
+    if (inputs.size() == 2 && !Peek(inputs[0]).HasRoomFor(Peek(inputs[1]))) Store(inputs[1]);
+    const auto operand = [&](int input) {
+      Expression expression = Peek(input);
+      expression.BroadcastTo(ShapeOf(result));
+      // Truncating would turn extra precision into a difference of 1.
+      if (IsInteger(type) && Open<Expression>(input) != nullptr) expression.Round(TypeOf(input));
+      return expression;
+    };
+
+    Expression expression = operand(inputs[0]);
+    if (operation.op == Op::kActivate) expression.Activate(ActivationOf(operation));
+    if (operation.op == Op::kScale) {
+      expression.Combine(Opcode::kMultiply, Expression::Constant(operation.number));
+    }
+    if (operation.op == Op::kAdd) expression.Combine(Opcode::kAdd, operand(inputs[1]));
+    if (operation.op == Op::kMultiply) {
+      const bool wraps = IsInteger(type) && TypeOf(inputs[0]) == DType::kI32 && TypeOf(inputs[1]) == DType::kI32;
+      expression.Combine(wraps ? Opcode::kMultiplyWrapped : Opcode::kMultiply, operand(inputs[1]));
+    }
+    if (operation.op == Op::kCast || AlwaysRounds(type) || NeedsF64(type)) expression.Round(type);
+    Define(result, std::move(expression), TakeNodes(inputs, operation));
+  }
+
+  // The result of `operation` goes on from the open `value`.
+  void Continue(int value, const Operation& operation) {
+    Define(operation.outputs[0], std::move(states_[value].form), TakeNodes({value}, operation));
+  }
+
+  std::vector<int> TakeNodes(const std::vector<int>& values, const Operation& operation) {
+    std::vector<int> nodes = {operation.node};
+    for (const int value : values) {
+      open_.erase(value);
+      std::vector<int> more = std::exchange(states_[value].nodes, {});
+      if (more.size() > nodes.size()) nodes.swap(more);
+      nodes.insert(nodes.end(), more.begin(), more.end());
+    }
+    return nodes;
+  }
+
+  void Define(int value, decltype(State::form) form, std::vector<int> nodes = {}) {
+    State& state = states_[value];
+    state.form = std::move(form);
+    state.nodes = std::move(nodes);
+    if (StaysOpen(value)) {
+      open_.insert(value);
+      return;
+    }
+    const View view = Store(value);
+    for (const int head : state.heads) {
+      if (view.slot == binding_.outputs[head].slot) continue;
+      Emit(CopyStep(view, binding_.outputs[head]), {graph_.values[value].node},
+           "the output is a view of another tensor");
+    }
+  }
+
+  View Store(int value) {
+    State& state = states_[value];
+    open_.erase(value);
+    if (const auto* matmul = Open<OpenMatmul>(value)) {
+      state.form = Write(value, matmul->shape(), std::exchange(state.nodes, {}),
+                         [&](const View& out) { return matmul->Into(out); });
+    } else if (const auto* expression = Open<Expression>(value)) {
+      state.form = Write(value, ShapeOf(value), std::exchange(state.nodes, {}),
+                         [&](const View& out) { return expression->Into(out); });
+    }
+    return std::get<View>(state.form);
+  }
+
+  // Emits the step that `make` builds around an output of `shape`; returns where the value lies.
+  template <typename Make>
+  View Write(int value, const Dims& shape, std::vector<int> nodes, const Make& make) {
+    const std::vector<int>& heads = states_[value].heads;
+    if (!heads.empty()) {
+      if (const std::optional<View> out = binding_.outputs[heads[0]].Reshaped(shape)) {
+        Emit(make(*out), std::move(nodes));
+        return binding_.outputs[heads[0]];
+      }
+    }
+    const View out = NewTemporary(slots_, TypeOf(value), shape);
+    Emit(make(out), std::move(nodes));
+    return View::Dense(out.slot, out.type, ShapeOf(value));
+  }
+
+  View ReshapeOrCopy(const View& view, const Dims& shape, int node, const char* reason) {
+    if (std::optional<View> reshaped = view.Reshaped(shape)) return *std::move(reshaped);
+    const View dense = NewTemporary(slots_, view.type, view.shape);
+    Emit(CopyStep(view, dense), {node}, reason);
+    return View::Dense(dense.slot, dense.type, shape);
+  }
+
+  void Emit(Step step, std::vector<int> nodes, const char* reason = "") {
+    const View& out = OutputOf(step);
+    if (out.count() == 0) return;
+    // Open values may have yet to read what this step overwrites.
+    const int head = out.slot - static_cast<int>(binding_.inputs.size());
+    if (slots_[out.slot].kind == Slot::Kind::kArgument && std::ranges::count(binding_.overwritten_by, head) > 0) {
+      while (!open_.empty()) Store(*open_.begin());
+    }
+    std::ranges::sort(nodes);
+    nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+    tasks_.push_back({.step = std::move(step), .nodes = std::move(nodes), .reason = reason});
+  }
+
+  template <typename Form>
+  [[nodiscard]] Form* Open(int value) {
+    return std::get_if<Form>(&states_[value].form);
+  }
+  [[nodiscard]] Expression Peek(int value) {
+    const auto* open = Open<Expression>(value);
+    return open != nullptr ? *open : Expression::Load(Store(value));
+  }
+  [[nodiscard]] bool IsUsed(int value) const {
+    return !states_[value].readers.empty() || !states_[value].heads.empty();
+  }
+  [[nodiscard]] bool StaysOpen(int value) const {
+    return states_[value].readers.size() == 1 && states_[value].heads.empty() &&
+           (options_.fuse || graph_.values[value].internal);
+  }
+  [[nodiscard]] Activation ActivationOf(const Operation& operation) const {
+    const bool approximate = options_.fast_math && operation.activation == Activation::kGelu;
+    return approximate ? Activation::kGeluTanh : operation.activation;
+  }
+  [[nodiscard]] const Dims& ShapeOf(int value) const { return binding_.shapes[value]; }
+  [[nodiscard]] DType TypeOf(int value) const { return graph_.values[value].type; }
+
+  const Graph& graph_;
+  const Binding& binding_;
+  const Options& options_;
+  Slots& slots_;
+  std::vector<State> states_;
+  std::set<int> open_;  // The values whose one reader is still to come.
+  std::vector<Task> tasks_;
+};
+
+}  // namespace
+
+std::vector<Task> Lower(const Graph& graph, const Binding& binding, const Options& options,
+                        Slots& slots) {
+  std::vector<Task> tasks = Lowering(graph, binding, options, slots).Run();
+  if (options.fuse) FuseNorms(binding, slots, tasks);
+  return tasks;
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,75 @@
+#include "runtime/plan/plan.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "runtime/base/error.h"
+#include "runtime/plan/lower.h"
+
+namespace byoblas::runtime {
+namespace {
+
+// Launches cost 3 to 15 µs of the host's time each, which steps of this length hide.
+constexpr double kHidesLaunchSeconds = 20e-6;
+
+bool IsWorthReplaying(const Plan& plan, const Options& options) {
+  if (!options.replay || plan.device->is_host() || plan.launches.empty()) return false;
+  // Between other kernels, one of ours overlaps with its neighbours only if launched directly.
+  if (!options.capture && (!plan.handles.empty() || plan.launches.size() == 1)) return false;
+  const DeviceInfo& device = plan.device->info();
+  return std::ranges::any_of(plan.tasks, [&](const Task& task) {
+    return !RunsOnce(task, plan.slots) && LeastSeconds(task.step, device) < kHidesLaunchSeconds;
+  });
+}
+
+void ListLaunches(Plan& plan) {
+  size_t workspace_bytes = 0;
+  for (const Task& task : plan.tasks) {
+    if (RunsOnce(task, plan.slots)) continue;
+    plan.launches.push_back({task.implementation.get(), Summarize(task.step)});
+    const Implementation::Traits& traits = task.implementation->traits();
+    workspace_bytes = std::max(workspace_bytes, traits.workspace_bytes);
+    if (traits.handle != nullptr && std::ranges::count(plan.handles, traits.handle) == 0) {
+      plan.handles.push_back(traits.handle);
+    }
+  }
+  plan.scratch_bytes = plan.arena.bytes + workspace_bytes;
+}
+
+}  // namespace
+
+Plan MakePlan(const Graph& graph, const Binding& binding, Context& context, const Options& options,
+              Chooser* chooser) {
+  Plan plan{.id = NewId(),
+            .device = &context.device(),
+            .input_count = binding.inputs.size(),
+            .output_count = binding.outputs.size()};
+  for (const auto* views : {&binding.inputs, &binding.outputs, &binding.constants}) {
+    for (const View& view : *views) {
+      plan.arguments.push_back(view);
+      plan.extents.push_back(view.extent());
+      plan.slots.push_back(views != &binding.constants
+                               ? Slot()
+                               : Slot{.kind = Slot::Kind::kConstant, .content = Concat(view.slot)});
+    }
+  }
+
+  const std::vector<Task> fused = Lower(graph, binding, options, plan.slots);
+  CheckInPlace(graph, binding, fused);
+  Resolver resolver(BackendOf(plan.device->info().id), context, options, plan.slots, chooser);
+  for (const Task& task : fused) {
+    WithContext([&] { return graph.Describe(task.nodes.front()); },
+                [&] { std::ranges::move(resolver.Resolve(task), std::back_inserter(plan.tasks)); });
+  }
+  plan.arena = LayOutArena(plan.tasks, plan.slots);
+  ListLaunches(plan);
+  plan.replay = IsWorthReplaying(plan, options);
+  return plan;
+}
+
+uint64_t NewId() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+}  // namespace byoblas::runtime

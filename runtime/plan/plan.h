@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/plan/arena.h"
+#include "runtime/plan/binding.h"
+#include "runtime/plan/constants.h"
+#include "runtime/plan/resolver.h"
+
+namespace byoblas::runtime {
+
+// All that is decided for one layout of a call's tensors. Immutable once published, and valid on
+// any thread and stream.
+struct Plan {
+  // A task that is part of each call.
+  struct Launch {
+    const Implementation* implementation;
+    std::string label;
+  };
+
+  uint64_t id = 0;
+  std::vector<int64_t> signature;  // What it was made for.
+  Device* device = nullptr;
+  std::vector<View> arguments;  // Inputs, outputs and constants, by slot.
+  std::vector<Extent> extents;  // Of each.
+  size_t input_count = 0;
+  size_t output_count = 0;
+
+  Slots slots;
+  std::vector<Task> tasks;
+  std::vector<Launch> launches;
+  std::vector<const HandleKind*> handles;  // Those that the launches need.
+  Arena arena;
+  size_t scratch_bytes = 0;  // The arena, then the largest workspace.
+  bool replay = false;
+
+  Constants::Placement constants;
+};
+
+// Decides everything, but places no constants and allocates no device memory. Needs a SlowScope.
+[[nodiscard]] Plan MakePlan(const Graph& graph, const Binding& binding, Context& context,
+                            const Options& options, Chooser* chooser);
+
+// A number that no other call returns.
+[[nodiscard]] uint64_t NewId();
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,34 @@
+// The stack machine that an elementwise step runs. Device code includes this header too.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/base/element.h"
+
+namespace byoblas::runtime {
+
+enum class Opcode : uint8_t {
+  kLoad,             // Pushes an element of input `operand`.
+  kConstant,         // Pushes `constant`.
+  kAdd,              // Replaces the top two values with their sum,
+  kMultiply,         // their product,
+  kMultiplyWrapped,  // or their product as int32, which f64 could not hold exactly.
+  kActivate,         // Applies Activation(`operand`) to the top.
+  kRound,            // Rounds the top to DType(`operand`).
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::kLoad;
+  uint8_t operand = 0;
+  double constant = 0;
+
+  bool operator==(const Instruction&) const = default;
+};
+
+// What fits in a kernel's parameters and registers.
+inline constexpr int kMaxProgramInputs = 8;
+inline constexpr int kMaxProgramLength = 32;
+inline constexpr int kMaxProgramDepth = 3;
+inline constexpr int kMaxProgramRank = 6;
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,157 @@
+#include "runtime/plan/rig.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <utility>
+
+#include "runtime/plan/expression.h"
+
+namespace byoblas::runtime {
+namespace {
+
+constexpr int64_t kMaxCopies = 4096;
+constexpr int64_t kSampleSide = 96;
+
+// Up to kSampleSide evenly spaced indices on each axis, ending on the last, where tiles are partial.
+View SampleOf(View view) {
+  for (size_t axis = 0; axis < view.rank(); ++axis) {
+    const int64_t wanted = axis + 2 < view.rank() ? 2 : kSampleSide;
+    const int64_t size = std::min(view.shape[axis], wanted);
+    const int64_t step = size > 1 ? (view.shape[axis] - 1) / (size - 1) : 1;
+    view = view.Slice(axis, view.shape[axis] - 1 - (size - 1) * step, size);
+    view.strides[axis] *= step;
+  }
+  return view;
+}
+
+}  // namespace
+
+std::byte* Rig::Region::Address(int64_t turn) const {
+  // As misaligned as the tensor that it stands for.
+  return memory.get() + turn % copies * pitch + RoundUp(-extent.begin, kBufferAlignment) +
+         alignment % kMaxAlignment;
+}
+
+Rig::Rig(Context& context, const Options& options, const Step& step)
+    : context_(context),
+      options_(options),
+      out_(OutputOf(step)),
+      least_seconds_(LeastSeconds(step, context.device().info())),
+      stream_(context.device()) {
+  std::vector<const View*> views = InputsOf(step);
+  views.push_back(&out_);
+  std::map<int, std::pair<Region, DType>> needed;
+  for (const View* view : views) {
+    auto& [region, type] = needed[view->slot];
+    region.extent = {std::min(region.extent.begin, view->extent().begin),
+                     std::max(region.extent.end, view->extent().end)};
+    region.alignment = view->slot_alignment;
+    type = view->type;
+  }
+  const auto* matmul = std::get_if<MatmulStep>(&step);
+  for (const auto& [slot, need] : needed) {
+    const bool weight = matmul != nullptr && slot != out_.slot &&
+                        (slot == matmul->b.slot || (matmul->up && slot == matmul->up->b.slot));
+    Provide(slot, need.first, weight);
+    FillWithRandom(regions_[slot], need.second);
+  }
+}
+
+double Rig::Time(std::span<const Task> tasks, const Slots& slots) {
+  Prepare(tasks, slots);
+  Device& device = context_.device();
+  // Long enough to rise above the clock's resolution, and no longer.
+  const double guess = device.is_host() ? CostOf(tasks.back().step).flops / 1e10 : least_seconds_;
+  const int passes = static_cast<int>(std::clamp(300e-6 / (guess + 3e-6), 2.0, 48.0));
+  const auto enqueue = [&] {
+    for (int pass = 0; pass < passes; ++pass) Enqueue(tasks, slots, ++turn_, /*once=*/false);
+  };
+  return device.Time(stream_.get(), passes * static_cast<int>(tasks.size()), enqueue) / passes;
+}
+
+std::vector<double> Rig::Evaluate(std::span<const Task> tasks, const Slots& slots) {
+  Prepare(tasks, slots);
+  View out = out_;
+  out.slot = 0;
+  std::byte* address = regions_[out_.slot].Address(0);
+  RunElementwise(Expression::Constant(NAN).Into(out), {address});
+  Enqueue(tasks, slots, 0, /*once=*/false);
+
+  const View sample = SampleOf(out);
+  std::vector<double> values(sample.count());
+  const size_t bytes = values.size() * sizeof(double);
+  const Buffer gathered = Allocate(context_.device(), bytes);
+  RunElementwise(CopyStep(sample, View::Dense(1, DType::kF64, sample.shape)), {address, gathered.get()});
+  context_.device().Copy(values.data(), gathered.get(), bytes, stream_.get());
+  stream_.Wait();
+  return values;
+}
+
+void Rig::Provide(int slot, Region region, bool weight) {
+  region.pitch = RoundUp(-region.extent.begin, kBufferAlignment) +
+                 RoundUp(region.extent.end + kMaxAlignment, kBufferAlignment);
+  const auto cache_bytes = static_cast<int64_t>(context_.device().info().cache_bytes);
+  if (weight) region.copies = std::min(3 * cache_bytes / region.pitch + 1, kMaxCopies);
+  region.memory = Allocate(context_.device(), region.copies * region.pitch);
+  regions_[slot] = std::move(region);
+  addresses_.resize(std::max<size_t>(addresses_.size(), slot + 1));
+}
+
+void Rig::FillWithRandom(const Region& region, DType type) {
+  constexpr int64_t kPeriod = 16381;  // A prime, so that rows of any length differ.
+  std::minstd_rand random(regions_.size());
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  std::vector<float> pattern(kPeriod);
+  for (float& value : pattern) value = uniform(random) * (IsInteger(type) ? 8.0F : 0.25F);
+  const Buffer source = Allocate(context_.device(), kPeriod * sizeof(float));
+  context_.device().Copy(source.get(), pattern.data(), kPeriod * sizeof(float), stream_.get());
+
+  const int64_t count = region.copies * region.pitch / SizeOf(type);
+  for (const auto& [begin, shape] : {std::pair<int64_t, Dims>(0, {count / kPeriod, kPeriod}),
+                                     {count / kPeriod * kPeriod, {1, count % kPeriod}}}) {
+    if (CountOf(shape) == 0) continue;
+    RunElementwise(CopyStep(View::Dense(0, DType::kF32, {shape[1]}).BroadcastTo(shape),
+                            View::Dense(1, type, shape)),
+                   {source.get(), region.memory.get() + begin * SizeOf(type)});
+  }
+}
+
+// Provides what the tasks need beyond the step's own operands.
+void Rig::Prepare(std::span<const Task> tasks, const Slots& slots) {
+  int64_t turns_to_convert = 0;
+  for (const Task& task : tasks) {
+    const int slot = OutputOf(task.step).slot;
+    if (!regions_.contains(slot)) {
+      const bool converted = slots[slot].kind == Slot::Kind::kConverted;
+      Provide(slot, {.extent = {0, slots[slot].bytes}}, converted);
+      if (converted) turns_to_convert = std::max(turns_to_convert, regions_[slot].copies);
+    }
+    if (task.implementation->traits().workspace_bytes > workspace_bytes_) {
+      stream_.Wait();
+      workspace_bytes_ = task.implementation->traits().workspace_bytes;
+      workspace_ = Allocate(context_.device(), workspace_bytes_);
+    }
+  }
+  for (int64_t turn = 0; turn < turns_to_convert; ++turn) Enqueue(tasks, slots, turn, /*once=*/true);
+  stream_.Wait();
+}
+
+void Rig::Enqueue(std::span<const Task> tasks, const Slots& slots, int64_t turn, bool once) {
+  for (const auto& [slot, region] : regions_) addresses_[slot] = region.Address(turn);
+  for (const Task& task : tasks) {
+    if (RunsOnce(task, slots) != once) continue;
+    task.implementation->Enqueue({context_, stream_.get(), addresses_.data(), workspace_.get()});
+  }
+}
+
+void Rig::RunElementwise(const ElementwiseStep& step, std::vector<std::byte*> addresses) {
+  Slots slots(addresses.size());
+  Resolver resolver(BackendOf(context_.device().info().id), context_, options_, slots);
+  for (const Task& task : resolver.Resolve({step})) {
+    task.implementation->Enqueue({context_, stream_.get(), addresses.data()});
+  }
+  stream_.Wait();
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "runtime/device/memory.h"
+#include "runtime/plan/private_stream.h"
+#include "runtime/plan/resolver.h"
+
+namespace byoblas::runtime {
+
+// Runs tasks on memory of its own, full of random numbers, to time them and compare their values.
+// Needs a SlowScope.
+class Rig {
+ public:
+  // Takes the place of the operands of `step`.
+  Rig(Context& context, const Options& options, const Step& step);
+
+  // Seconds for one pass of `tasks`, which stand for the step, with weights that are not in cache.
+  [[nodiscard]] double Time(std::span<const Task> tasks, const Slots& slots);
+
+  // Runs `tasks` on a poisoned output, and returns a sample of that.
+  [[nodiscard]] std::vector<double> Evaluate(std::span<const Task> tasks, const Slots& slots);
+
+ private:
+  // The memory behind one slot.
+  struct Region {
+    Extent extent;
+    int alignment = kMaxAlignment;
+    int64_t copies = 1;  // Weights have several, used in turn.
+    int64_t pitch = 0;
+    Buffer memory;
+
+    [[nodiscard]] std::byte* Address(int64_t turn) const;
+  };
+
+  void Provide(int slot, Region region, bool weight);
+  void FillWithRandom(const Region& region, DType type);
+  void Prepare(std::span<const Task> tasks, const Slots& slots);
+  void Enqueue(std::span<const Task> tasks, const Slots& slots, int64_t turn, bool once);
+  void RunElementwise(const ElementwiseStep& step, std::vector<std::byte*> addresses);
+
+  Context& context_;
+  const Options& options_;
+  View out_;
+  double least_seconds_;
+  std::map<int, Region> regions_;
+  std::vector<std::byte*> addresses_;
+  Buffer workspace_;
+  size_t workspace_bytes_ = 0;
+  int64_t turn_ = 0;
+  PrivateStream stream_;
+};
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,107 @@
+// Steps: the units of work that a graph lowers to, and that providers implement.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/base/view.h"
+#include "runtime/device/device.h"
+#include "runtime/plan/program.h"
+
+namespace byoblas::runtime {
+
+// Normalises each row: x / rms(x) * weight, or (x - mean) / deviation * weight + bias.
+struct Norm {
+  NormKind kind = NormKind::kRms;
+  double epsilon = 0;
+  std::optional<View> weight;  // [columns]
+  std::optional<View> bias;    // [columns]
+};
+
+// The other half of a gated matmul.
+struct Up {
+  View b;  // The shape and type of the step's own b.
+  std::optional<View> bias;
+};
+
+// out = activation(alpha * scales... * (a · b) + bias) * (a · up.b + up.bias) + residual
+//
+// a is [batch, m, k] and b is [batch, k, n]. Every other view is [batch, m, n], broadcast by
+// strides of 0, and of any type. No size that reaches a provider is 0. `out` may be the very view
+// that `residual` is, and overlaps nothing else.
+struct MatmulStep {
+  View a;
+  View b;
+  View out;
+  std::optional<Norm> norm;  // Applied to the rows of a first, giving a's type. Batch is then 1.
+  double alpha = 1;
+  std::vector<View> scales;  // At most two. A gated step has none, and alpha 1.
+  std::optional<View> bias;
+  Activation activation = Activation::kNone;
+  std::optional<Up> up;
+  std::optional<View> residual;
+  DType staging = DType::kF32;  // The graph's type for the sum of product and bias.
+
+  [[nodiscard]] int64_t batch() const { return a.shape[0]; }
+  [[nodiscard]] int64_t m() const { return a.shape[1]; }
+  [[nodiscard]] int64_t n() const { return b.shape[2]; }
+  [[nodiscard]] int64_t k() const { return a.shape[2]; }
+  // The type in which the sum of product and bias may wait for a second kernel.
+  [[nodiscard]] DType StagedType() const {
+    return IsHalf(staging) && !IsInteger(a.type) ? staging : AccumulatorOf(a.type);
+  }
+  // Whether it is a · b and nothing else.
+  [[nodiscard]] bool IsPlain() const {
+    return alpha == 1 && scales.empty() && !bias && activation == Activation::kNone && !residual;
+  }
+};
+
+// x and out are [rows, columns], and may be the same view.
+struct NormStep {
+  Norm norm;
+  View x;
+  View out;
+
+  // Whether it must compute in f64.
+  [[nodiscard]] bool wide() const;
+};
+
+// Runs `program` for each element. All views have one shape; an input may be the view that out is.
+// What reaches a provider has a rank from 1 to kMaxProgramRank.
+struct ElementwiseStep {
+  std::vector<View> inputs;
+  std::vector<Instruction> program;
+  View out;
+
+  // Whether it must compute in f64.
+  [[nodiscard]] bool wide() const;
+};
+
+using Step = std::variant<MatmulStep, NormStep, ElementwiseStep>;
+
+[[nodiscard]] ElementwiseStep CopyStep(const View& from, const View& to);
+
+[[nodiscard]] const View& OutputOf(const Step& step);
+[[nodiscard]] std::vector<const View*> InputsOf(const Step& step);
+// The views of a matmul that have the shape of its output, which is the first.
+[[nodiscard]] std::vector<View*> OutputShapedViews(MatmulStep& step);
+
+// The distance between the rows or columns of a [batch, rows, columns] view whose axis `inner` is
+// contiguous, as BLAS wants it. Nothing if the view is laid out in any other way.
+[[nodiscard]] std::optional<int64_t> LeadingDimension(const View& matrix, size_t inner);
+
+[[nodiscard]] const char* OperatorOf(const Step& step);
+[[nodiscard]] std::string Summarize(const Step& step);
+
+struct Cost {
+  double flops = 0;
+  double bytes = 0;  // Each operand read once and the output written once.
+};
+[[nodiscard]] Cost CostOf(const Step& step);
+
+// The time that the device's rated arithmetic and bandwidth allow; 0 if they are unknown.
+[[nodiscard]] double LeastSeconds(const Step& step, const DeviceInfo& device);
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,185 @@
+#include "runtime/plan/tuner.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/base/log.h"
+#include "runtime/plan/contest.h"
+#include "runtime/plan/rig.h"
+
+namespace byoblas::runtime {
+namespace {
+
+// The choice that stands for rewriting the step. Its parts have choices of their own.
+constexpr std::string_view kRewritten = "separate steps";
+
+// Everything that decides which candidates are valid, and how fast they are.
+std::string ProblemOf(const Step& step, const Options& options, const Slots& slots) {
+  std::string text = Summarize(step);
+  std::vector<const View*> views = InputsOf(step);
+  views.push_back(&OutputOf(step));
+  for (const View* view : views) {
+    const char* life = !slots[view->slot].content.empty() ? " constant" : view->stable ? " stable" : "";
+    text += Concat("; ", view->type, ToString(view->strides), "@", view->alignment(), life);
+  }
+  return Concat(text, options.fast_math ? "; fast_math" : "", options.kernels ? "" : "; no kernels");
+}
+
+std::string LibrariesOf(const Backend& backend) {
+  std::string text;
+  for (const Provider& provider : backend.providers) {
+    if (provider.version == nullptr) continue;
+    text += Concat(text.empty() ? "" : ", ", provider.name, " ", provider.version());
+  }
+  return text;
+}
+
+bool CanRewrite(const Task& task, const Offer& offer) {
+  const auto& step = std::get<MatmulStep>(task.step);
+  return step.norm || step.up || offer.remedy != Remedy::kNone;
+}
+
+// The narrowest float that the result passes through.
+DType PrecisionOf(const MatmulStep& step) {
+  if (AlwaysRounds(step.out.type) && IsInteger(step.a.type) == IsInteger(step.out.type)) {
+    return step.out.type;
+  }
+  if (IsInteger(step.out.type)) return DType::kE4M3;  // Truncation makes small differences large.
+  for (const DType type : {DType::kBF16, DType::kF16, DType::kF32}) {
+    if (step.out.type == type || step.staging == type || step.a.type == type) return type;
+  }
+  return step.a.type == DType::kF64 ? DType::kF64 : DType::kF32;
+}
+
+struct Route {
+  std::string name;
+  std::vector<Task> tasks;
+};
+
+// Every way to run the task, the default first.
+std::vector<Route> RoutesOf(const Task& task, Search search, Resolver& resolver) {
+  std::vector<Route> routes;
+  const Offer usual = resolver.Gather(task.step, Search::kDefault);
+  const Offer all = resolver.Gather(task.step, search);
+  for (const Offer* offer : {&usual, &all}) {
+    for (const auto& candidate : offer->candidates) {
+      const std::string& name = candidate->traits().name;
+      if (std::ranges::count(routes, name, &Route::name) > 0) continue;
+      routes.push_back({name, {Implemented(task, candidate)}});
+    }
+  }
+  const bool by_default = usual.candidates.empty();
+  if (by_default || CanRewrite(task, all)) {
+    routes.insert(by_default ? routes.begin() : routes.end(),
+                  {std::string(kRewritten), resolver.ResolveRewritten(task, by_default ? usual : all)});
+  }
+  return routes;
+}
+
+}  // namespace
+
+std::vector<Task> Tuner::Choose(const Task& task, Resolver& resolver) {
+  if (mode_ == Mode::kFollow && choices_.empty()) return {};
+  const Options& options = resolver.options();
+  const TuningKey key{resolver.context().device().info().model, LibrariesOf(resolver.backend()),
+                      ProblemOf(task.step, options, resolver.slots())};
+  // Another graph or process may have tuned it since the file was read.
+  if (mode_ == Mode::kFirstUse && !choices_.contains(key)) choices_.merge(LoadChoices(options));
+  if (mode_ == Mode::kFollow || mode_ == Mode::kFirstUse || tuned_.contains(key)) {
+    std::vector<Task> tasks = Follow(task, key, resolver);
+    if (!tasks.empty() || mode_ == Mode::kFollow) return tasks;
+  }
+  try {
+    return Tune(task, key, resolver);
+  } catch (const Error& error) {
+    if (mode_ != Mode::kFirstUse || error.kind() != ErrorKind::kOutOfMemory) throw;
+    Log("not tuning ", Summarize(task.step), ": ", error.what());
+    return {};
+  }
+}
+
+// A name counts only if a provider offers it for this very step, so nothing stale is launched.
+std::vector<Task> Tuner::Follow(const Task& task, const TuningKey& key, Resolver& resolver) {
+  const auto choice = choices_.find(key);
+  if (choice == choices_.end()) {
+    const auto stale = std::ranges::find_if(choices_, [&](const auto& other) {
+      return resolver.options().log && other.first.problem == key.problem;
+    });
+    if (stale != choices_.end()) {
+      Log("ignoring the choice for ", Summarize(task.step), " that was tuned on ",
+          stale->first.device, " with ", stale->first.libraries);
+    }
+    return {};
+  }
+  const Offer offer = resolver.Gather(task.step, Search::kAll, choice->second);
+  if (choice->second == kRewritten && CanRewrite(task, offer)) {
+    return resolver.ResolveRewritten(task, offer);
+  }
+  for (const auto& candidate : offer.candidates) {
+    if (candidate->traits().name == choice->second) return {Implemented(task, candidate)};
+  }
+  Log("ignoring the tuned choice \"", choice->second, "\", which cannot run ", Summarize(task.step));
+  choices_.erase(choice);
+  return {};
+}
+
+std::vector<Task> Tuner::Tune(const Task& task, const TuningKey& key, Resolver& resolver) {
+  std::vector<Route> routes =
+      RoutesOf(task, mode_ == Mode::kExhaustive ? Search::kExhaustive : Search::kAll, resolver);
+  // With one way round and no other, there is nothing to decide: its parts have been tuned.
+  if (routes.size() == 1 && routes[0].name == kRewritten) return std::move(routes[0].tasks);
+
+  TunedProblem result{.problem = Summarize(task.step), .candidates = routes.size()};
+  Rig rig(resolver.context(), resolver.options(), task.step);
+  const DType precision = PrecisionOf(std::get<MatmulStep>(task.step));
+  std::vector<double> reference;
+  std::vector<Route> valid;
+  for (Route& route : routes) {
+    if (progress_) progress_(result.problem, &route - routes.data(), routes.size());
+    try {
+      const std::vector<double> values = rig.Evaluate(route.tasks, resolver.slots());
+      if (valid.empty()) reference = values;
+      if (Agree(values, reference, precision)) valid.push_back(std::move(route));
+    } catch (const Error&) {
+      if (valid.empty()) throw;  // A library may refuse at launch what it had offered.
+    }
+  }
+  const Verdict verdict = RunContest(valid.size(), [&](size_t i) {
+    if (progress_) progress_(result.problem, routes.size(), routes.size());
+    return rig.Time(valid[i].tasks, resolver.slots());
+  });
+
+  result.rejected = routes.size() - valid.size();
+  result.default_name = valid.front().name;
+  result.chosen_name = valid[verdict.winner].name;
+  result.default_seconds = verdict.default_seconds;
+  result.chosen_seconds = verdict.winner_seconds;
+  choices_[key] = result.chosen_name;
+  tuned_.insert(key);
+  results_.push_back(std::move(result));
+  Save(key, resolver.options().tuning_file);
+  return std::move(valid[verdict.winner].tasks);
+}
+
+// After each problem, so that a run which is interrupted keeps what it has found.
+void Tuner::Save(const TuningKey& key, const std::string& path) {
+  if (path.empty()) return;
+  try {
+    MergeIntoTuningFile(path, {{key, choices_.at(key)}});
+  } catch (const Error& error) {
+    if (mode_ != Mode::kFirstUse) throw;
+    Log(error.what());
+  }
+}
+
+Choices LoadChoices(const Options& options) {
+  if (options.tuning_file.empty()) return {};
+  try {
+    return ReadTuningFile(options.tuning_file);
+  } catch (const Error& error) {
+    Log(error.what());
+    return {};
+  }
+}
+
+}  // namespace byoblas::runtime

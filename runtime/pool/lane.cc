@@ -1,0 +1,68 @@
+#include "runtime/pool/lane.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace byoblas::runtime {
+
+Lane::~Lane() {
+  pins_.EraseIf([&](Kept& pin) {
+    RetireBehindFence(std::move(pin.value));
+    return true;
+  });
+  Retire(device_, std::move(fence_), std::move(scratch_));
+  Retire(device_, std::move(next_fence_), nullptr);
+}
+
+void Lane::Pin(const Kept& memory) {
+  const auto key = reinterpret_cast<uintptr_t>(memory.value.get());
+  if (pins_.Find(key) != nullptr) return;
+  if (auto evicted = pins_.Insert(key, memory)) RetireBehindFence(std::move(evicted->value));
+}
+
+void Lane::PrepareFence() {
+  // Recording a shared event again would keep what waits behind it for as long as we stay busy.
+  if (fence_.use_count() == 1 || next_fence_ || device_.is_host()) return;
+  const SlowScope scope(device_);
+  next_fence_ = device_.NewEvent();
+}
+
+void Lane::Fence(Stream stream) {
+  if (next_fence_) {
+    next_fence_->Record(stream);
+    fence_ = std::move(next_fence_);
+  } else if (fence_) {
+    fence_->Record(stream);
+  }
+}
+
+ReplayTable& Lane::replays() {
+  if (!replays_) replays_ = std::make_unique<ReplayTable>(device_);
+  return *replays_;
+}
+
+void Lane::Forget(uint64_t owner) {
+  if (replays_) replays_->Forget(owner);
+  pins_.EraseIf([&](Kept& pin) {
+    if (pin.owner != owner) return false;
+    RetireBehindFence(std::move(pin.value));
+    return true;
+  });
+}
+
+void Lane::Grow(size_t bytes) {
+  // Sizes that creep up, as a sequence's length does, should not drop the replays at every call.
+  constexpr size_t kMaxHeadroom = size_t{4} << 20;
+  bytes = std::max(bytes, scratch_bytes_ + std::min(scratch_bytes_ / 2, kMaxHeadroom));
+  if (replays_) replays_->Clear();
+  if (scratch_) RetireBehindFence(std::move(scratch_));
+  scratch_bytes_ = 0;
+  scratch_ = Allocate(device_, bytes);
+  scratch_bytes_ = bytes;
+}
+
+void Lane::RetireBehindFence(std::shared_ptr<const void> resource) {
+  Retire(device_, fence_, std::move(resource));
+}
+
+}  // namespace byoblas::runtime

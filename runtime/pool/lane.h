@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/base/lru_cache.h"
+#include "runtime/device/memory.h"
+#include "runtime/pool/replay_table.h"
+
+namespace byoblas::runtime {
+
+// Something that a thread keeps on behalf of a graph, and drops when that graph is freed.
+struct Kept {
+  uint64_t owner = 0;
+  std::shared_ptr<const void> value;
+};
+
+// What one thread holds for one stream. The stream orders all use of it, and the fence tells when
+// that use has ended, even after the stream is gone.
+class Lane {
+ public:
+  Lane(Device& device, uint64_t stream_id) : device_(device), stream_id_(stream_id) {}
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+  ~Lane();
+
+  [[nodiscard]] uint64_t stream_id() const { return stream_id_; }
+
+  // At least `bytes`. Growing drops the replays, which hold the old address.
+  [[nodiscard]] const Buffer& Scratch(size_t bytes) {
+    if (bytes > scratch_bytes_) Grow(bytes);
+    return scratch_;
+  }
+
+  // Keeps `memory` alive for as long as fenced work of this lane may use it.
+  void Pin(const Kept& memory);
+
+  // Work that touches scratch or pinned memory goes between these two. Only the first can run out
+  // of resources, so that no such work is left unfenced.
+  void PrepareFence();
+  void Fence(Stream stream);
+  void RetireBehindFence(std::shared_ptr<const void> resource);
+
+  [[nodiscard]] ReplayTable& replays();
+
+  void Forget(uint64_t owner);
+
+ private:
+  void Grow(size_t bytes);
+
+  Device& device_;
+  uint64_t stream_id_;
+  std::shared_ptr<Event> fence_;  // Null on the host. Shared with what was retired behind it.
+  std::shared_ptr<Event> next_fence_;  // Takes over once it has been recorded.
+  Buffer scratch_;
+  size_t scratch_bytes_ = 0;
+  LruCache<Kept> pins_{4096};
+  std::unique_ptr<ReplayTable> replays_;
+};
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,65 @@
+#include "runtime/pool/replay_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/device/memory.h"
+
+namespace byoblas::runtime {
+namespace {
+
+constexpr uint32_t kSightingsBeforeRecording = 3;
+
+// A full table gives up only a recording that has gone unused for this many calls, so that more
+// call sites than it has room for do not evict one another in turn.
+constexpr uint64_t kStaleAfter = 16384;
+
+}  // namespace
+
+ReplayTable::Lookup ReplayTable::Find(const Key& key) {
+  ++clock_;
+  const uint64_t hash = Hash(key.plan, key.pointers);
+  Replay* replay = replays_.Find(hash);
+  if (replay != nullptr && replay->plan == key.plan &&
+      std::ranges::equal(replay->pointers, key.pointers)) {
+    replay->last_use = clock_;
+    return {.recording = replay->recording.get()};
+  }
+  const bool room = !replays_.full() || clock_ - replays_.oldest().last_use > kStaleAfter;
+  return {.worth_recording = SeenOften(hash) && room};
+}
+
+bool ReplayTable::SeenOften(uint64_t hash) {
+  Bucket& bucket = sightings_[(hash >> 32) % sightings_.size()];
+  const auto tag = static_cast<uint32_t>(hash);
+  auto* sighting = std::ranges::find(bucket, tag, &Sighting::tag);
+  if (sighting == bucket.end()) {
+    std::shift_right(bucket.begin(), bucket.end(), 1);
+    sighting = &(bucket.front() = {.tag = tag});
+  }
+  return ++sighting->count >= kSightingsBeforeRecording;
+}
+
+void ReplayTable::Insert(const Key& key, std::unique_ptr<Recording> recording) {
+  Replay replay{key.owner, key.plan, {key.pointers.begin(), key.pointers.end()},
+                std::move(recording), clock_};
+  if (auto evicted = replays_.Insert(Hash(key.plan, key.pointers), std::move(replay))) {
+    Drop(*evicted);
+  }
+}
+
+void ReplayTable::Forget(uint64_t owner) {
+  replays_.EraseIf([&](Replay& replay) { return replay.owner == owner && Drop(replay); });
+}
+
+void ReplayTable::Clear() {
+  replays_.EraseIf([&](Replay& replay) { return Drop(replay); });
+}
+
+// It needs no fence: the driver lets a recording that is destroyed in flight finish.
+bool ReplayTable::Drop(Replay& replay) {
+  Retire(device_, nullptr, std::move(replay.recording));
+  return true;
+}
+
+}  // namespace byoblas::runtime

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/base/lru_cache.h"
+#include "runtime/device/device.h"
+
+namespace byoblas::runtime {
+
+// The recordings of one lane, by plan and pointers.
+class ReplayTable {
+ public:
+  struct Key {
+    uint64_t owner = 0;
+    uint64_t plan = 0;
+    std::span<std::byte* const> pointers;
+  };
+
+  struct Lookup {
+    Recording* recording = nullptr;
+    bool worth_recording = false;  // There is none, and these pointers keep coming back.
+  };
+
+  explicit ReplayTable(Device& device) : device_(device) {}
+  ReplayTable(const ReplayTable&) = delete;
+  ReplayTable& operator=(const ReplayTable&) = delete;
+  ~ReplayTable() { Clear(); }
+
+  [[nodiscard]] Lookup Find(const Key& key);
+  // A null recording stands for one that failed, and is not tried again.
+  void Insert(const Key& key, std::unique_ptr<Recording> recording);
+
+  // Neither calls the driver.
+  void Forget(uint64_t owner);
+  void Clear();
+
+ private:
+  // A recording takes about 115 KiB of device memory, and a model has a few hundred call sites.
+  static constexpr size_t kCapacity = 512;
+
+  struct Replay {
+    uint64_t owner;
+    uint64_t plan;
+    std::vector<std::byte*> pointers;
+    std::shared_ptr<Recording> recording;
+    uint64_t last_use;
+  };
+
+  struct Sighting {
+    uint32_t tag = 0;
+    uint32_t count = 0;
+  };
+  using Bucket = std::array<Sighting, 4>;  // The most recently added first.
+
+  [[nodiscard]] bool SeenOften(uint64_t hash);
+  bool Drop(Replay& replay);
+
+  Device& device_;
+  uint64_t clock_ = 0;  // Look-ups so far.
+  LruCache<Replay> replays_{kCapacity};
+  std::array<Bucket, 2 * kCapacity> sightings_ = {};
+};
+
+}  // namespace byoblas::runtime
