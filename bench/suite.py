@@ -1,0 +1,100 @@
+#!/usr/bin/env python3
+"""Runs the GPU benchmark beside its peers, and writes results.jsonl, tables.md and chart.svg."""
+
+import argparse
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import chart
+import peers
+import records
+import tables
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path, help="the folder to write into")
+    parser.add_argument(
+        "--sections",
+        nargs="+",
+        choices=tables.SECTIONS,
+        default=list(tables.SECTIONS),
+        metavar="NAME",
+        help="any of %(choices)s; by default, all",
+    )
+    parser.add_argument("--no-peers", action="store_true", help="leave PyTorch out")
+    parser.add_argument("--exhaustive", action="store_true", help="tune beyond the heuristic")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds for each section")
+    parser.add_argument(
+        "--binary", type=Path, default=Path("bench/bench"), help="the built //bench"
+    )
+    parser.add_argument("--report-only", action="store_true", help="reuse OUTPUT/results.jsonl")
+    arguments = parser.parse_args()
+    needed = arguments.output / "results.jsonl" if arguments.report_only else arguments.binary
+    if not needed.is_file():
+        parser.error(f"{needed} does not exist")
+    return arguments
+
+
+def _run_section(section: str, arguments: argparse.Namespace, path: Path) -> None:
+    """In a process of its own, so that a crash or a lost context spares the other sections."""
+    command = [arguments.binary.absolute(), "--sections", section]
+    if arguments.exhaustive:
+        command.append("--exhaustive")
+    try:
+        with path.open("ab") as file:
+            status = subprocess.run(command, stdout=file, timeout=arguments.timeout).returncode
+        # Status 1 stands for failures that the binary has recorded itself.
+        if status not in (0, 1):
+            records.append(path, {"section": section, "error": f"ended with status {status}"})
+    except subprocess.TimeoutExpired:
+        records.append(path, {"section": section, "error": f"took over {arguments.timeout:g} s"})
+
+
+@contextmanager
+def _timed(name: str) -> Iterator[None]:
+    start = time.monotonic()
+    yield
+    print(f"{name}: {time.monotonic() - start:.1f} s", flush=True)
+
+
+def _measure(arguments: argparse.Namespace, path: Path) -> None:
+    path.write_text("")
+    # These would override the options that the sections set, so the tables must show them.
+    overrides = {name: value for name, value in os.environ.items() if name.startswith("BYOBLAS_")}
+    records.append(path, {"versions": overrides})
+    for section in arguments.sections:
+        with _timed(section):
+            _run_section(section, arguments, path)
+    stacks = [case for case in records.read(path).section("stacks") if case.parameters]
+    if stacks and not arguments.no_peers:
+        with _timed("PyTorch"):
+            for record in peers.measure(stacks):
+                records.append(path, record)
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    path = arguments.output / "results.jsonl"
+    if not arguments.report_only:
+        _measure(arguments, path)
+    results = records.read(path)
+    (arguments.output / "tables.md").write_text(tables.document(results), encoding="utf-8")
+    chart.draw(results, arguments.output / "chart.svg")
+
+    print(f"\n{tables.summary(results)}")
+    for section in tables.SECTIONS:
+        if failures := results.failures(section):
+            print(textwrap.shorten(f"{len(failures)} failed, first {failures[0]}", 230))
+    return 1 if results.failures() else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

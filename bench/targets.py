@@ -1,0 +1,125 @@
+"""The project's speed targets, and whether a run meets them."""
+
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from records import DTYPES, Case, Results
+
+OURS = "byoblas"
+STABLE = "byoblas stable"
+TVM = "TVM's procedure"
+CUBLASLT = "cuBLASLt"
+EMPTY = "empty kernel"
+PYTORCH = "PyTorch*"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Bounds on a ratio of times: on its geometric mean over some cases, and on each case.
+
+    The ratio is the peer's time over ours and the bounds are floors; for a `cost`, it is ours over
+    the peer's and they are ceilings.
+    """
+
+    work: str
+    section: str
+    ours: str
+    peer: str
+    mean: float | None = None
+    each: float | None = None
+    cost: bool = False
+    case: str | None = None  # By default, all of the section's.
+
+    def cases(self, results: Results, dtype: str) -> list[Case]:
+        """Includes any failure of the whole section."""
+        return [
+            case
+            for case in results.section(self.section)
+            if not case.name or (case.dtype == dtype and self.case in (None, case.name))
+        ]
+
+    def ratio(self, case: Case) -> float | None:
+        return case.ratio(self.ours, self.peer) if self.cost else case.ratio(self.peer, self.ours)
+
+    def ratios(self, results: Results, dtype: str) -> list[float]:
+        ratios = map(self.ratio, self.cases(results, dtype))
+        return [ratio for ratio in ratios if ratio is not None]
+
+    def worst(self, ratios: list[float]) -> float:
+        return max(ratios) if self.cost else min(ratios)
+
+    def verdict(self, results: Results) -> str:
+        if any(case.errors for dtype in DTYPES for case in self.cases(results, dtype)):
+            return "failed"
+        by_type = [self.ratios(results, dtype) for dtype in DTYPES]
+        if not all(by_type):
+            return "not run"
+        if self.mean is None and self.each is None:
+            return ""
+        met = all(
+            self._within(geometric_mean(ratios), self.mean)
+            and self._within(self.worst(ratios), self.each)
+            for ratios in by_type
+        )
+        return "met" if met else "missed"
+
+    def _within(self, ratio: float, bound: float | None) -> bool:
+        return bound is None or (ratio <= bound if self.cost else ratio >= bound)
+
+
+def _call_targets(option: str = "") -> list[Target]:
+    """The cost of a call, perhaps with one more option."""
+    default, capture = f"{OURS} {option}".strip(), f"{OURS} capture=1 {option}".strip()
+    suffix = f", {option}" if option else ""
+    beside_bare = [
+        ("Repeated pointers", "repeated", default),
+        ("New pointers", "fresh", default),
+        ("New pointers, capture=1", "fresh", capture),
+    ]
+    return [
+        Target(f"Repeated pointers, capture=1{suffix}: host", "repeated", capture, TVM, 4, 3),
+        Target(f"12-layer chain, capture=1{suffix}: wall", "chain", capture, TVM, 2.5),
+        *(
+            Target(f"{work}{suffix}: host", section, ours, CUBLASLT, each=1.1, cost=True)
+            for work, section, ours in beside_bare
+        ),
+    ]
+
+
+def _stack(case: str, each: float, ours: str = STABLE, peer: str = PYTORCH) -> Target:
+    return Target(f"{case}: wall", "stacks", ours, peer, each=each, case=case)
+
+
+TARGETS = [
+    Target("m ≤ 16, stable weights: device", "small", STABLE, CUBLASLT, 1.6, 0.98),
+    Target("m ≤ 16, no promise: device", "small", OURS, CUBLASLT, 1.3, 0.98),
+    Target("m = 256–4096, tuned: device", "large", "byoblas tuned", CUBLASLT, 1.03, 0.98),
+    Target("m ≤ 16, untuned: device", "rule", "untuned", "tuned", 1.05, cost=True),
+    Target("4096³: wall", "square", OURS, CUBLASLT, each=1.02, cost=True),
+    *(
+        _stack(f"{model}, m={m}", bound)
+        for model, bound in (("GPT-2", 2.5), ("Llama 1B", 1.15), ("Llama 8B", 1))
+        for m in (1, 16)
+    ),
+    _stack("Llama 8B, m=1", 0.93, peer="read only*"),
+    *(
+        _stack(case, 1, ours="byoblas*")
+        for case in (
+            "GPT-2, m=512",
+            "GPT-2, m=512, tanh GELU",
+            "Llama 1B, m=512",
+            "Llama 8B, m=512",
+        )
+    ),
+    Target("Random lengths: wall", "lengths", OURS, TVM, each=1.8),
+    Target("1, 4 and 16 threads: wall", "threads", OURS, EMPTY, each=0.85),
+    Target("New pointers: host", "fresh", OURS, EMPTY, each=1.2, cost=True),
+    *_call_targets(),
+    *_call_targets("kernels=0"),
+    Target("Further shapes, stable weights: device", "further", STABLE, CUBLASLT),
+    Target("Further shapes, no promise: device", "further", OURS, CUBLASLT),
+    Target("[k,n] weights, stable: device", "kn", STABLE, CUBLASLT),
+    Target("[k,n] weights, no promise: device", "kn", OURS, CUBLASLT),
+    Target("Exact GELU: device", "gelu", OURS, "byoblas tanh", cost=True),
+    Target("Exact GELU: device", "gelu", OURS, "cuBLASLt tanh", cost=True),
+]
