@@ -1,0 +1,3 @@
+#include "tests/conformance/support/device.h"
+
+DLDevice byoblas::conformance::Device() { return {kDLCPU, 0}; }

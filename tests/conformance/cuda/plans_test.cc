@@ -1,0 +1,100 @@
+// What only a card can show: cuBLASLt's fused calls, our own kernels, replay and tuning.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "tests/conformance/support/conforms.h"
+#include "tests/conformance/support/problem.h"
+
+namespace byoblas::conformance {
+namespace {
+
+using testing::StartsWith;
+
+Plan PlanOf(const Case& c, const char* kernels) {
+  const Call call(c);
+  Graph graph = call.Load();
+  graph.SetOption("kernels", kernels);
+  return call.Describe(graph);
+}
+
+void ExpectOneStep(const Problem& problem, const char* kernels, const char* implementation) {
+  const Case c = MakeCase(problem);
+  const Plan plan = PlanOf(c, kernels);
+  EXPECT_TRUE(plan.steps.size() == 1 && plan.steps[0].implementation.starts_with(implementation))
+      << c.Listing() << plan.Listing();
+  EXPECT_TRUE(Conforms(c));
+}
+
+// Its fused GELU is the tanh form, so it means what the graph says only under `fast_math`.
+void ExpectOneCublasLtCall(const std::string& pattern, Type type, Type out) {
+  ExpectOneStep({.pattern = pattern,
+                 .type = type,
+                 .a = {64, 64},
+                 .b = {64, 64},
+                 .out_type = out,
+                 .fast_math = pattern.ends_with("gelu")},
+                "0", "cublaslt");
+}
+
+TEST(CublasLt, RunsEachPatternAsOneCall) {
+  for (const std::string tail : {"", "_bias", "_bias_relu", "_bias_gelu"}) {
+    for (const Type type : {kF32, kF16, kBf16}) {
+      ExpectOneCublasLtCall("matmul" + tail, type, type);
+      ExpectOneCublasLtCall("matmul_transposed" + tail, type, type);
+    }
+    ExpectOneCublasLtCall("matmul_transposed" + tail, kE4m3, kF16);
+  }
+  ExpectOneCublasLtCall("matmul_transposed", kI8, kI32);
+  ExpectOneCublasLtCall("matmul_transposed_dequantize", kE4m3, kF16);
+  ExpectOneCublasLtCall("matmul_transposed_dequantize", kF16, kF16);
+  ExpectOneCublasLtCall("matmul_transposed_multiply", kE4m3, kF16);
+}
+
+TEST(CublasLt, LeavesExactGeluToASecondKernelAndSaysWhy) {
+  const Plan plan = PlanOf(
+      MakeCase({.pattern = "matmul_bias_gelu", .type = kF16, .a = {64, 64}, .b = {64, 64}}), "0");
+  ASSERT_EQ(plan.steps.size(), 2) << plan.Listing();
+  EXPECT_THAT(plan.steps[0].implementation, StartsWith("cublaslt"));
+  EXPECT_THAT(plan.steps[1].implementation, StartsWith("byoblas"));
+  EXPECT_THAT(plan.steps[1].reason, testing::HasSubstr("tanh"));
+}
+
+TEST(OwnKernels, TakeSmallBatchesInBothWeightLayouts) {
+  for (const Type type : {kF16, kBf16}) {
+    for (const int64_t m : {1, 16}) {
+      for (const char* pattern : {"matmul_bias_gelu", "matmul_transposed_bias_gelu"}) {
+        ExpectOneStep({.pattern = pattern, .type = type, .a = {m, 768}, .b = {768, 768}}, "1",
+                      "byoblas");
+      }
+    }
+  }
+}
+
+TEST(Replay, HappensInBothWaysOfRunningACase) {
+  const Case c =
+      MakeCase({.pattern = "matmul_bias_gelu", .type = kF16, .a = {4, 64}, .b = {64, 64}});
+  const int64_t recordings = PoolCounter("recordings");
+  const int64_t replays = PoolCounter("replays");
+  ASSERT_TRUE(Conforms(c));
+  EXPECT_EQ(PoolCounter("recordings") - recordings, 2);
+  EXPECT_GE(PoolCounter("replays") - replays, 2);
+}
+
+TEST(Tuning, KeepsSumsInF32) {
+  const Case c = CancellingDeepSum();
+  const Call call(c);
+  for (const bool exhaustive : {false, true}) {
+    for (Graph& graph : LoadBothWays(call)) {
+      const std::string report = graph.Tune(call.inputs, call.outputs, exhaustive);
+      EXPECT_GT(NumberAt(report, "/problems/0/candidates"), 1);
+      EXPECT_TRUE(RunsRight(graph, call));
+      EXPECT_THAT(call.Values(call.Run(graph), 0), testing::Each(0.0)) << report;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace byoblas::conformance
