@@ -41,8 +41,8 @@ class Gemm final : public runtime::Implementation {
         return reinterpret_cast<T*>(call.Address(view)) + batch * view.strides[0];
       };
       kGemm(CblasRowMajor, a_.transpose, b_.transpose, static_cast<int>(step_.m()),
-            static_cast<int>(step_.n()), static_cast<int>(step_.k()), 1, address(step_.a), a_.leading,
-            address(step_.b), b_.leading, 0, address(step_.out), out_.leading);
+            static_cast<int>(step_.n()), static_cast<int>(step_.k()), 1, address(step_.a),
+            a_.leading, address(step_.b), b_.leading, 0, address(step_.out), out_.leading);
     }
   }
 
@@ -65,11 +65,13 @@ Offer OfferGemm(const runtime::Request& request) {
   const auto b = AsMatrix(step->b);
   const auto out = AsMatrix(step->out);
   if (!a || !b) {
-    return Offer::Decline(a ? Remedy::kCopyB : Remedy::kCopyA, "OpenBLAS needs contiguous rows or columns");
+    return Offer::Decline(a ? Remedy::kCopyB : Remedy::kCopyA,
+                          "OpenBLAS needs contiguous rows or columns");
   }
   if (!step->IsPlain()) return Offer::Decline(Remedy::kSplitEpilogue, "OpenBLAS has no epilogues");
   if (step->out.type != type || !out || out->transpose != CblasNoTrans) {
-    return Offer::Decline(Remedy::kSplitEpilogue, runtime::Concat("OpenBLAS writes contiguous rows of ", type));
+    return Offer::Decline(Remedy::kSplitEpilogue,
+                          runtime::Concat("OpenBLAS writes contiguous rows of ", type));
   }
   if (type == DType::kF32) {
     return {{std::make_shared<Gemm<float, cblas_sgemm>>("openblas sgemm", *step, *a, *b, *out)}};

@@ -31,7 +31,8 @@ class Host final : public runtime::Device {
     std::memmove(to, from, bytes);
   }
 
-  double Time(runtime::Stream /*stream*/, int /*launches*/, const std::function<void()>& enqueue) override {
+  double Time(runtime::Stream /*stream*/, int /*launches*/,
+              const std::function<void()>& enqueue) override {
     const auto start = std::chrono::steady_clock::now();
     enqueue();
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -50,7 +51,8 @@ class Host final : public runtime::Device {
 }  // namespace
 
 runtime::DeviceFamily Devices() {
-  return {"cpu", kDLCPU, [] { return 1; }, [](int /*index*/) -> runtime::Device& {
+  return {"cpu", kDLCPU, [] { return 1; },
+          [](int /*index*/) -> runtime::Device& {
             static Host& host = *new Host;
             return host;
           }};

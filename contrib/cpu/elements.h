@@ -30,10 +30,13 @@ struct SmallFloat {
     constexpr int kDropped = 52 - kMantissa;
     const double size = std::abs(value);
     const auto wide = std::bit_cast<uint64_t>(size);
-    const uint64_t nearest_even = (wide + (uint64_t{1} << (kDropped - 1)) - 1 + (wide >> kDropped & 1)) >> kDropped;
-    uint64_t code = std::min<uint64_t>(nearest_even - (uint64_t{1023 - kBias} << kMantissa), kOverflow);
+    const uint64_t nearest_even =
+        (wide + (uint64_t{1} << (kDropped - 1)) - 1 + (wide >> kDropped & 1)) >> kDropped;
+    uint64_t code =
+        std::min<uint64_t>(nearest_even - (uint64_t{1023 - kBias} << kMantissa), kOverflow);
     // Adding 2^52 leaves the nearest integer in the low bits.
-    if (size < kLeastNormal) code = static_cast<uint32_t>(std::bit_cast<uint64_t>(size / kLeast + 0x1p52));
+    if (size < kLeastNormal)
+      code = static_cast<uint32_t>(std::bit_cast<uint64_t>(size / kLeast + 0x1p52));
     if (!std::isfinite(value)) code = std::isnan(value) ? kNan : kInfinity;
     bits = static_cast<Bits>(code | std::bit_cast<uint64_t>(value) >> 63 << (kWidth - 1));
   }
@@ -41,7 +44,8 @@ struct SmallFloat {
   explicit operator float() const {
     const uint32_t code = bits & kNan;
     auto size = std::bit_cast<float>((code << (23 - kMantissa)) + ((127 - kBias) << 23));
-    if (kBias != 127 && code < 1U << kMantissa) size = static_cast<float>(code) * static_cast<float>(kLeast);
+    if (kBias != 127 && code < 1U << kMantissa)
+      size = static_cast<float>(code) * static_cast<float>(kLeast);
     if (code >= kInfinity) size = kHasInfinity && code == kInfinity ? INFINITY : NAN;
     return code == bits ? size : -size;
   }

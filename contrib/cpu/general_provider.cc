@@ -23,16 +23,19 @@ constexpr int64_t kBlock = 512;
 template <typename T>
 using Block = std::array<T, kBlock>;
 
-// Up to a block of the last axis, from `column` on, in the row that starts `row_offset` elements in.
+// Up to a block of the last axis, from `column` on, in the row that starts `row_offset` elements
+// in.
 Run RunOf(const Call& call, const View& view, int64_t row_offset, int64_t column) {
   const int64_t stride = view.strides.back();
-  return {view.type, call.Address(view) + (row_offset + column * stride) * SizeOf(view.type), stride,
-          std::min(kBlock, view.shape.back() - column)};
+  return {view.type, call.Address(view) + (row_offset + column * stride) * SizeOf(view.type),
+          stride, std::min(kBlock, view.shape.back() - column)};
 }
 
 template <typename T>
 void Activate(Activation activation, std::span<T> values) {
-  const auto apply = [&](auto function) { std::ranges::transform(values, values.begin(), function); };
+  const auto apply = [&](auto function) {
+    std::ranges::transform(values, values.begin(), function);
+  };
   constexpr T kHalf = 0.5;
   switch (activation) {
     case Activation::kRelu:
@@ -58,7 +61,9 @@ void Combine(Opcode opcode, std::span<T> values, const T* others) {
   };
   if (opcode == Opcode::kAdd) return apply(std::plus());
   if (opcode == Opcode::kMultiply) return apply(std::multiplies());
-  apply([](T a, T b) { return static_cast<int32_t>(static_cast<int64_t>(a) * static_cast<int64_t>(b)); });
+  apply([](T a, T b) {
+    return static_cast<int32_t>(static_cast<int64_t>(a) * static_cast<int64_t>(b));
+  });
 }
 
 template <typename T>
@@ -73,7 +78,8 @@ class Elementwise final : public runtime::Implementation {
     const runtime::Dims& shape = step_.out.shape;
     Position row{};
     for (int64_t done = 0; done < rows_; ++done) {
-      for (int64_t column = 0; column < shape.back(); column += kBlock) Interpret(call, row, column);
+      for (int64_t column = 0; column < shape.back(); column += kBlock)
+        Interpret(call, row, column);
       for (size_t axis = shape.size() - 1; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
     }
   }
@@ -84,7 +90,8 @@ class Elementwise final : public runtime::Implementation {
   void Interpret(const Call& call, const Position& row, int64_t column) const {
     const auto run_of = [&](const View& view) {
       int64_t offset = 0;
-      for (size_t axis = 0; axis + 1 < view.rank(); ++axis) offset += row[axis] * view.strides[axis];
+      for (size_t axis = 0; axis + 1 < view.rank(); ++axis)
+        offset += row[axis] * view.strides[axis];
       return RunOf(call, view, offset, column);
     };
     const Run out = run_of(step_.out);
@@ -117,7 +124,8 @@ class Elementwise final : public runtime::Implementation {
 // Works in f64 whatever the types: sums in order would lose too much in f32.
 class Normalize final : public runtime::Implementation {
  public:
-  explicit Normalize(NormStep step) : Implementation({.name = "cpu norm"}), step_(std::move(step)) {}
+  explicit Normalize(NormStep step)
+      : Implementation({.name = "cpu norm"}), step_(std::move(step)) {}
 
   void Enqueue(const Call& call) const override {
     for (int64_t row = 0; row < step_.x.shape[0]; ++row) NormalizeRow(call, row);
@@ -168,7 +176,8 @@ runtime::Offer OfferLoop(const runtime::Request& request) {
     if (step->wide()) return {{std::make_shared<Elementwise<double>>(*step)}};
     return {{std::make_shared<Elementwise<float>>(*step)}};
   }
-  if (const auto* step = std::get_if<NormStep>(&request.step)) return {{std::make_shared<Normalize>(*step)}};
+  if (const auto* step = std::get_if<NormStep>(&request.step))
+    return {{std::make_shared<Normalize>(*step)}};
   return {};
 }
 

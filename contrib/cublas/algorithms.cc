@@ -45,17 +45,20 @@ int64_t StageDepth(uint32_t stages) {
 }
 
 // Empty if the library does not say.
-std::vector<uint32_t> Capability(const cublasLtMatmulAlgo_t& native, cublasLtMatmulAlgoCapAttributes_t attribute) {
+std::vector<uint32_t> Capability(const cublasLtMatmulAlgo_t& native,
+                                 cublasLtMatmulAlgoCapAttributes_t attribute) {
   size_t bytes = 0;
   lt().cublasLtMatmulAlgoCapGetAttribute(&native, attribute, nullptr, 0, &bytes);
   std::vector<uint32_t> values(bytes / sizeof(uint32_t));
-  if (bytes == 0 || lt().cublasLtMatmulAlgoCapGetAttribute(&native, attribute, values.data(), bytes, &bytes) != CUBLAS_STATUS_SUCCESS) {
+  if (bytes == 0 || lt().cublasLtMatmulAlgoCapGetAttribute(&native, attribute, values.data(), bytes,
+                                                           &bytes) != CUBLAS_STATUS_SUCCESS) {
     return {};
   }
   return values;
 }
 
-uint32_t Scalar(const cublasLtMatmulAlgo_t& native, cublasLtMatmulAlgoCapAttributes_t attribute, uint32_t otherwise) {
+uint32_t Scalar(const cublasLtMatmulAlgo_t& native, cublasLtMatmulAlgoCapAttributes_t attribute,
+                uint32_t otherwise) {
   const std::vector<uint32_t> values = Capability(native, attribute);
   return values.empty() ? otherwise : values.front();
 }
@@ -68,7 +71,8 @@ std::vector<uint32_t> UpTo(uint32_t last) {
 
 }  // namespace
 
-AlgorithmSearch::AlgorithmSearch(cublasLtHandle_t handle, const Problem& problem, size_t workspace_limit)
+AlgorithmSearch::AlgorithmSearch(cublasLtHandle_t handle, const Problem& problem,
+                                 size_t workspace_limit)
     : handle_(handle),
       problem_(problem),
       workspace_limit_(workspace_limit),
@@ -79,12 +83,15 @@ AlgorithmSearch::AlgorithmSearch(cublasLtHandle_t handle, const Problem& problem
 
 std::vector<Algorithm> AlgorithmSearch::Suggested(int count) {
   cublasLtMatmulPreferenceOpaque_t preference;
-  Check(lt().cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)), "state preferences");
+  Check(lt().cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)),
+        "state preferences");
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    Check(lt().cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)), "state preferences");
+    Check(lt().cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof(value)),
+          "state preferences");
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{workspace_limit_});
-  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem_.a.alignment);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem_.b.alignment);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, problem_.c.alignment);
@@ -101,7 +108,8 @@ std::vector<Algorithm> AlgorithmSearch::Suggested(int count) {
   std::vector<Algorithm> algorithms;
   for (const auto& result : std::span(results).first(found)) {
     if (result.state != CUBLAS_STATUS_SUCCESS) continue;
-    if (auto algorithm = Vet(result.algo, result.workspaceSize)) algorithms.push_back(*std::move(algorithm));
+    if (auto algorithm = Vet(result.algo, result.workspaceSize))
+      algorithms.push_back(*std::move(algorithm));
   }
   return algorithms;
 }
@@ -112,7 +120,8 @@ std::vector<Algorithm> AlgorithmSearch::Beyond(const std::vector<Algorithm>& see
   const auto vary = [&](Config config, size_t setting, const std::vector<uint32_t>& values) {
     for (const uint32_t value : values) {
       config[setting] = value;
-      config[kReduction] = config[kSplits] > 1 ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE;
+      config[kReduction] = config[kSplits] > 1 ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+                                               : CUBLASLT_REDUCTION_SCHEME_NONE;
       if (algorithms.size() == kMostBeyondHeuristic || !tried.insert(config).second) continue;
       if (auto algorithm = Build(config)) algorithms.push_back(*std::move(algorithm));
     }
@@ -130,8 +139,9 @@ std::vector<Algorithm> AlgorithmSearch::Beyond(const std::vector<Algorithm>& see
 
   std::array<int, 64> ids{};
   int found = 0;
-  lt().cublasLtMatmulAlgoGetIds(handle_, problem_.compute_type, problem_.scale_type, problem_.a.type,
-                                problem_.b.type, problem_.c.type, problem_.d.type, ids.size(), ids.data(), &found);
+  lt().cublasLtMatmulAlgoGetIds(handle_, problem_.compute_type, problem_.scale_type,
+                                problem_.a.type, problem_.b.type, problem_.c.type, problem_.d.type,
+                                ids.size(), ids.data(), &found);
   for (const int id : std::span(ids).first(found)) {
     const std::optional<cublasLtMatmulAlgo_t> family = Family(id);
     if (!family) continue;
@@ -157,7 +167,8 @@ AlgorithmSearch::Config AlgorithmSearch::ConfigOf(const cublasLtMatmulAlgo_t& na
   Config config{};
   for (size_t i = 0; i < config.size(); ++i) {
     size_t written = 0;
-    Check(lt().cublasLtMatmulAlgoConfigGetAttribute(&native, kSettings[i].attribute, &config[i], kSettings[i].bytes, &written),
+    Check(lt().cublasLtMatmulAlgoConfigGetAttribute(&native, kSettings[i].attribute, &config[i],
+                                                    kSettings[i].bytes, &written),
           "read an algorithm");
   }
   return config;
@@ -165,9 +176,9 @@ AlgorithmSearch::Config AlgorithmSearch::ConfigOf(const cublasLtMatmulAlgo_t& na
 
 std::optional<cublasLtMatmulAlgo_t> AlgorithmSearch::Family(uint32_t id) const {
   cublasLtMatmulAlgo_t native{};
-  const cublasStatus_t status =
-      lt().cublasLtMatmulAlgoInit(handle_, problem_.compute_type, problem_.scale_type, problem_.a.type,
-                                  problem_.b.type, problem_.c.type, problem_.d.type, static_cast<int>(id), &native);
+  const cublasStatus_t status = lt().cublasLtMatmulAlgoInit(
+      handle_, problem_.compute_type, problem_.scale_type, problem_.a.type, problem_.b.type,
+      problem_.c.type, problem_.d.type, static_cast<int>(id), &native);
   return status == CUBLAS_STATUS_SUCCESS ? std::optional(native) : std::nullopt;
 }
 
@@ -175,7 +186,8 @@ std::optional<Algorithm> AlgorithmSearch::Build(const Config& config) {
   std::optional<cublasLtMatmulAlgo_t> native = Family(config[kId]);
   if (!native) return std::nullopt;
   for (size_t i = kId + 1; i < config.size(); ++i) {
-    lt().cublasLtMatmulAlgoConfigSetAttribute(&*native, kSettings[i].attribute, &config[i], kSettings[i].bytes);
+    lt().cublasLtMatmulAlgoConfigSetAttribute(&*native, kSettings[i].attribute, &config[i],
+                                              kSettings[i].bytes);
   }
   // The library's own check leaves alignment out, and a misaligned access would be fatal.
   const auto suits = [&](const Problem::Matrix& matrix, cublasLtMatmulAlgoCapAttributes_t needed) {
@@ -186,14 +198,16 @@ std::optional<Algorithm> AlgorithmSearch::Build(const Config& config) {
       !suits(problem_.b, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES) ||
       !suits(problem_.c, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES) ||
       !suits(problem_.d, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES) ||
-      lt().cublasLtMatmulAlgoCheck(handle_, &operation_, problem_.a.get(), problem_.b.get(), problem_.c.get(),
-                                   problem_.d.get(), &*native, &result) != CUBLAS_STATUS_SUCCESS) {
+      lt().cublasLtMatmulAlgoCheck(handle_, &operation_, problem_.a.get(), problem_.b.get(),
+                                   problem_.c.get(), problem_.d.get(), &*native,
+                                   &result) != CUBLAS_STATUS_SUCCESS) {
     return std::nullopt;
   }
   return Vet(*native, result.workspaceSize);
 }
 
-std::optional<Algorithm> AlgorithmSearch::Vet(const cublasLtMatmulAlgo_t& native, size_t workspace_bytes) const {
+std::optional<Algorithm> AlgorithmSearch::Vet(const cublasLtMatmulAlgo_t& native,
+                                              size_t workspace_bytes) const {
   const Config config = ConfigOf(native);
   const int64_t k = problem_.step.k();
   const int64_t splits = static_cast<int32_t>(config[kSplits]);
@@ -201,14 +215,17 @@ std::optional<Algorithm> AlgorithmSearch::Vet(const cublasLtMatmulAlgo_t& native
   const bool precise = config[kReduction] == CUBLASLT_REDUCTION_SCHEME_NONE ||
                        config[kReduction] == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
   // NVIDIA's defects 6580689 and CUB-9572.
-  const bool drops_tail = splits > 1 && k % splits != 0 && k / splits % StageDepth(config[kStages]) == 0;
+  const bool drops_tail =
+      splits > 1 && k % splits != 0 && k / splits % StageDepth(config[kStages]) == 0;
   const bool overflows = std::max({problem_.a.leading_bytes, problem_.b.leading_bytes,
                                    problem_.c.leading_bytes, problem_.d.leading_bytes}) > INT32_MAX;
-  if (!precise || workspace_bytes > workspace_limit_ || (config[kId] == 66 && (drops_tail || overflows))) {
+  if (!precise || workspace_bytes > workspace_limit_ ||
+      (config[kId] == 66 && (drops_tail || overflows))) {
     return std::nullopt;
   }
   Algorithm algorithm{native, workspace_bytes, "cublaslt"};
-  for (size_t i = 0; i < config.size(); ++i) algorithm.name += runtime::Concat(" ", kSettings[i].name, "=", config[i]);
+  for (size_t i = 0; i < config.size(); ++i)
+    algorithm.name += runtime::Concat(" ", kSettings[i].name, "=", config[i]);
   return algorithm;
 }
 

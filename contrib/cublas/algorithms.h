@@ -36,7 +36,8 @@ class AlgorithmSearch {
   [[nodiscard]] static Config ConfigOf(const cublasLtMatmulAlgo_t& native);
   [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> Family(uint32_t id) const;
   [[nodiscard]] std::optional<Algorithm> Build(const Config& config);
-  [[nodiscard]] std::optional<Algorithm> Vet(const cublasLtMatmulAlgo_t& native, size_t workspace_bytes) const;
+  [[nodiscard]] std::optional<Algorithm> Vet(const cublasLtMatmulAlgo_t& native,
+                                             size_t workspace_bytes) const;
 
   cublasLtHandle_t handle_;
   const Problem& problem_;

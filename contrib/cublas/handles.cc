@@ -22,7 +22,8 @@ void BindBlas(void* lent, runtime::Stream stream, void* workspace, size_t bytes)
   // In this order, because setting the stream drops the workspace.
   Check(blas().cublasSetStream(handle, static_cast<cudaStream_t>(stream)), "set a handle's stream");
   Check(blas().cublasSetWorkspace(handle, workspace, bytes), "set a handle's workspace");
-  Check(blas().cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST), "set a handle's pointer mode");
+  Check(blas().cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST),
+        "set a handle's pointer mode");
   Check(blas().cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH), "set a handle's math mode");
 }
 

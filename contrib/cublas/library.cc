@@ -5,23 +5,23 @@
 namespace byoblas::cublas {
 
 const Lt& lt() {
-  static const Lt& api = *new Lt{runtime::WithContext([] { return "cuBLASLt 12 or 13 is needed"; }, [] {
-    return runtime::SharedLibrary({"libcublasLt.so.13", "libcublasLt.so.12"});
-  })};
+  static const Lt& api = *new Lt{runtime::WithContext(
+      [] { return "cuBLASLt 12 or 13 is needed"; },
+      [] { return runtime::SharedLibrary({"libcublasLt.so.13", "libcublasLt.so.12"}); })};
   return api;
 }
 
 const Blas& blas() {
   // cuBLAS calls into cuBLASLt, so both must be of one release.
-  static const Blas& api = *new Blas{
-      runtime::SharedLibrary({runtime::Concat("libcublas.so.", lt().cublasLtGetVersion() / 10000)})};
+  static const Blas& api = *new Blas{runtime::SharedLibrary(
+      {runtime::Concat("libcublas.so.", lt().cublasLtGetVersion() / 10000)})};
   return api;
 }
 
 void FailCall(cublasStatus_t status, const char* action) {
   using runtime::ErrorKind;
-  Fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorKind::kOutOfMemory : ErrorKind::kDevice, "cannot ",
-       action, ": ", lt().cublasLtGetStatusName(status));
+  Fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorKind::kOutOfMemory : ErrorKind::kDevice,
+       "cannot ", action, ": ", lt().cublasLtGetStatusName(status));
 }
 
 }  // namespace byoblas::cublas

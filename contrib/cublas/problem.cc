@@ -25,24 +25,28 @@ cublasComputeType_t ComputeType(DType operand, bool fast_math) {
 }
 
 cublasLtEpilogue_t EpilogueOf(const runtime::MatmulStep& step) {
-  if (step.activation == Activation::kRelu) return step.bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-  if (step.activation == Activation::kGeluTanh) return step.bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  if (step.activation == Activation::kRelu)
+    return step.bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+  if (step.activation == Activation::kGeluTanh)
+    return step.bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   return step.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 // Returns what turns the matrix, as it is stored, into the transpose of the view.
 cublasOperation_t DescribeMatrix(const View& view, size_t preferred, Problem::Matrix& matrix) {
   const std::optional<Layout> layout = LayoutOf(view, preferred);
-  if (!layout) Fail(runtime::ErrorKind::kInternal, "a matrix that cuBLASLt cannot read was let pass");
+  if (!layout)
+    Fail(runtime::ErrorKind::kInternal, "a matrix that cuBLASLt cannot read was let pass");
   matrix.type = NativeType(view.type);
   matrix.alignment = layout->alignment;
   matrix.leading_bytes = layout->leading * SizeOf(view.type);
   Check(lt().cublasLtMatrixLayoutInit_internal(matrix.get(), sizeof(matrix.descriptor), matrix.type,
-                                               view.shape[layout->inner], view.shape[3 - layout->inner],
-                                               layout->leading),
+                                               view.shape[layout->inner],
+                                               view.shape[3 - layout->inner], layout->leading),
         "describe a matrix");
   const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
-    Check(lt().cublasLtMatrixLayoutSetAttribute(matrix.get(), attribute, &value, sizeof(value)), "describe a batch");
+    Check(lt().cublasLtMatrixLayoutSetAttribute(matrix.get(), attribute, &value, sizeof(value)),
+          "describe a batch");
   };
   if (view.shape[0] > 1) {
     set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(view.shape[0]));
@@ -68,8 +72,9 @@ Problem::Problem(const runtime::MatmulStep& step, bool fast_math)
       compute_type(ComputeType(step.a.type, fast_math)),
       scale_type(NativeType(AccumulatorOf(step.a.type))),
       epilogue(EpilogueOf(step)) {
-  Check(lt().cublasLtMatmulDescInit_internal(&operation, sizeof(operation), compute_type, scale_type),
-        "describe a matmul");
+  Check(
+      lt().cublasLtMatmulDescInit_internal(&operation, sizeof(operation), compute_type, scale_type),
+      "describe a matmul");
   Set(operation, CUBLASLT_MATMUL_DESC_TRANSA, DescribeMatrix(step.b, 1, a));
   Set(operation, CUBLASLT_MATMUL_DESC_TRANSB, DescribeMatrix(step.a, 2, b));
   DescribeMatrix(step.residual.value_or(step.out), 2, c);

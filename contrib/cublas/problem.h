@@ -28,7 +28,9 @@ struct Problem {
     int64_t leading_bytes;
 
     // The library reads it, but its signatures lack the const.
-    [[nodiscard]] cublasLtMatrixLayout_t get() const { return const_cast<cublasLtMatrixLayout_t>(&descriptor); }
+    [[nodiscard]] cublasLtMatrixLayout_t get() const {
+      return const_cast<cublasLtMatrixLayout_t>(&descriptor);
+    }
   };
 
   // The step must be one that FindObjection lets pass.
@@ -37,7 +39,8 @@ struct Problem {
   // A copy of the descriptor that points at the step's bias and scales, as `address` locates them.
   template <typename Locate>
   [[nodiscard]] cublasLtMatmulDescOpaque_t Describe(const Locate& address) const {
-    constexpr std::array kScales = {CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER};
+    constexpr std::array kScales = {CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+                                    CUBLASLT_MATMUL_DESC_B_SCALE_POINTER};
     cublasLtMatmulDescOpaque_t copy = operation;
     if (step.bias) Set(copy, CUBLASLT_MATMUL_DESC_BIAS_POINTER, address(*step.bias));
     for (size_t i = 0; i < step.scales.size(); ++i) Set(copy, kScales[i], address(step.scales[i]));
@@ -45,8 +48,10 @@ struct Problem {
   }
 
   template <typename T>
-  static void Set(cublasLtMatmulDescOpaque_t& descriptor, cublasLtMatmulDescAttributes_t attribute, T value) {
-    Check(lt().cublasLtMatmulDescSetAttribute(&descriptor, attribute, &value, sizeof(value)), "describe a matmul");
+  static void Set(cublasLtMatmulDescOpaque_t& descriptor, cublasLtMatmulDescAttributes_t attribute,
+                  T value) {
+    Check(lt().cublasLtMatmulDescSetAttribute(&descriptor, attribute, &value, sizeof(value)),
+          "describe a matmul");
   }
 
   runtime::MatmulStep step;

@@ -45,12 +45,13 @@ class Matmul final : public runtime::Implementation {
   void Enqueue(const runtime::Call& call) const override {
     const Problem& problem = *problem_;
     const runtime::MatmulStep& step = problem.step;
-    auto operation = problem.Describe([&](const runtime::View& view) { return call.Address(view); });
+    auto operation =
+        problem.Describe([&](const runtime::View& view) { return call.Address(view); });
     const size_t workspace_bytes = traits().workspace_bytes;
-    Check(lt().cublasLtMatmul(HandleOf(call.context), &operation, &alpha_, call.Address(step.b), problem.a.get(),
-                              call.Address(step.a), problem.b.get(), &beta_,
-                              call.Address(step.residual ? *step.residual : step.out), problem.c.get(),
-                              call.Address(step.out), problem.d.get(), &algorithm_,
+    Check(lt().cublasLtMatmul(HandleOf(call.context), &operation, &alpha_, call.Address(step.b),
+                              problem.a.get(), call.Address(step.a), problem.b.get(), &beta_,
+                              call.Address(step.residual ? *step.residual : step.out),
+                              problem.c.get(), call.Address(step.out), problem.d.get(), &algorithm_,
                               workspace_bytes > 0 ? call.workspace : nullptr, workspace_bytes,
                               static_cast<cudaStream_t>(call.stream)),
           "run cublasLtMatmul");
@@ -64,14 +65,16 @@ class Matmul final : public runtime::Implementation {
 };
 
 std::vector<Algorithm> FindAlgorithms(const runtime::Request& request, const Problem& problem) {
-  AlgorithmSearch search(HandleOf(request.context), problem, WorkspaceLimit(request.context.device().info()));
+  AlgorithmSearch search(HandleOf(request.context), problem,
+                         WorkspaceLimit(request.context.device().info()));
   std::vector<Algorithm> algorithms;
   if (request.search == Search::kDefault) algorithms = search.Suggested(1);
   if (algorithms.empty()) algorithms = search.Suggested(kHeuristicCandidates);
   if (request.search == Search::kExhaustive) {
     std::ranges::move(search.Beyond(algorithms), std::back_inserter(algorithms));
   }
-  if (!request.wanted.empty() && std::ranges::count(algorithms, request.wanted, &Algorithm::name) == 0) {
+  if (!request.wanted.empty() &&
+      std::ranges::count(algorithms, request.wanted, &Algorithm::name) == 0) {
     if (auto named = search.Named(request.wanted)) algorithms.push_back(*std::move(named));
   }
   return algorithms;
@@ -80,7 +83,8 @@ std::vector<Algorithm> FindAlgorithms(const runtime::Request& request, const Pro
 Offer OfferMatmul(const runtime::Request& request) {
   const auto* step = std::get_if<runtime::MatmulStep>(&request.step);
   if (step == nullptr || step->norm || step->up) return {};
-  if (auto objection = FindObjection(*step, request.context.device().info())) return *std::move(objection);
+  if (auto objection = FindObjection(*step, request.context.device().info()))
+    return *std::move(objection);
   // A tuner gets both the advice and the candidates, and measures which is better.
   Offer offer = FindSlowLayout(*step).value_or(Offer());
   if (offer.remedy != runtime::Remedy::kNone && request.search == Search::kDefault) return offer;

@@ -44,12 +44,14 @@ std::optional<Offer> ObjectToOperands(const MatmulStep& step, const runtime::Dev
   }
   const int n_multiple = IsFp8(type) && IsHalf(step.out.type) ? 8 : 4;
   if (step.k() % granule != 0 || step.n() % n_multiple != 0) {
-    return Offer::Decline(Remedy::kPad, Concat("with ", type, ", cuBLASLt needs k to be a multiple of ",
-                                               granule, " and n of ", n_multiple));
+    return Offer::Decline(Remedy::kPad,
+                          Concat("with ", type, ", cuBLASLt needs k to be a multiple of ", granule,
+                                 " and n of ", n_multiple));
   }
   if (HasLayout(step.a, 2, granule) && HasLayout(step.b, 1, granule)) return std::nullopt;
-  return Offer::Decline(HasLayout(step.a, 2, granule) ? Remedy::kCopyB : Remedy::kCopyA,
-                        Concat("with ", type, ", cuBLASLt needs k innermost, aligned to ", granule, " bytes"));
+  return Offer::Decline(
+      HasLayout(step.a, 2, granule) ? Remedy::kCopyB : Remedy::kCopyA,
+      Concat("with ", type, ", cuBLASLt needs k innermost, aligned to ", granule, " bytes"));
 }
 
 bool Writes(DType operand, DType out) {
@@ -68,7 +70,8 @@ std::string ObjectToLinearPart(const MatmulStep& step, DType out) {
   if (step.alpha == 0) return "cuBLASLt would skip the product, and lose its NaN, for a scale of 0";
   for (const View& scale : step.scales) {
     if (!IsFp8(type)) return "cuBLASLt reads scales from memory only for fp8";
-    if (scale.type != DType::kF32 || scale.Unbroadcast().count() != 1 || scale.alignment() < kMaxAlignment) {
+    if (scale.type != DType::kF32 || scale.Unbroadcast().count() != 1 ||
+        scale.alignment() < kMaxAlignment) {
       return "cuBLASLt needs each scale to be one float32, aligned to 16 bytes";
     }
   }
@@ -76,7 +79,8 @@ std::string ObjectToLinearPart(const MatmulStep& step, DType out) {
   const DType bias_type = IsFp8(type) && out == DType::kF32 ? DType::kBF16 : out;
   if (step.bias->type != bias_type) return Concat("cuBLASLt needs this bias as ", bias_type);
   // Its kernels have been seen to fault on a bias that is less aligned.
-  if (step.bias->strides != View::Dense(0, out, {1, 1, step.n()}).strides || step.bias->alignment() < kMaxAlignment) {
+  if (step.bias->strides != View::Dense(0, out, {1, 1, step.n()}).strides ||
+      step.bias->alignment() < kMaxAlignment) {
     return "cuBLASLt needs a bias that is one contiguous row, aligned to 16 bytes";
   }
   return "";
@@ -84,7 +88,8 @@ std::string ObjectToLinearPart(const MatmulStep& step, DType out) {
 
 // Why the activation and residual need a second kernel; empty if they do not.
 std::string ObjectToTail(const MatmulStep& step, int alignment) {
-  if (step.activation == Activation::kGelu) return "cuBLASLt's GELU is the tanh form, not the erf form";
+  if (step.activation == Activation::kGelu)
+    return "cuBLASLt's GELU is the tanh form, not the erf form";
   if (step.activation == Activation::kSilu) return "cuBLASLt has no SiLU";
   if (step.activation == Activation::kGeluTanh && !IsHalf(step.out.type)) {
     return "cuBLASLt's tanh is only good for 16-bit results";
@@ -106,7 +111,8 @@ std::optional<Offer> FindObjection(const MatmulStep& step, const runtime::Device
   if (std::optional<Offer> objection = ObjectToOperands(step, device)) return objection;
   const int alignment = GranuleOf(step.a.type);
   const std::string tail = ObjectToTail(step, alignment);
-  const std::string linear = ObjectToLinearPart(step, tail.empty() ? step.out.type : step.StagedType());
+  const std::string linear =
+      ObjectToLinearPart(step, tail.empty() ? step.out.type : step.StagedType());
   if (!linear.empty()) return Offer::Decline(Remedy::kSplitEpilogue, linear);
   if (!tail.empty()) return Offer::Decline(Remedy::kSplitActivation, tail);
   if (HasLayout(step.out, 2, alignment)) return std::nullopt;
@@ -115,20 +121,26 @@ std::optional<Offer> FindObjection(const MatmulStep& step, const runtime::Device
 
 std::optional<Offer> FindSlowLayout(const MatmulStep& step) {
   // Misaligned rows cost the tensor cores a factor of three, and the copy is then the smaller part.
-  const auto aligned = [](const View& view) { return LayoutOf(view, 2).value_or(Layout()).alignment == kMaxAlignment; };
-  if (!IsHalf(step.a.type) || std::min({step.m(), step.n(), step.k()}) < 512 || !aligned(step.out) ||
-      (aligned(step.a) && aligned(step.b))) {
+  const auto aligned = [](const View& view) {
+    return LayoutOf(view, 2).value_or(Layout()).alignment == kMaxAlignment;
+  };
+  if (!IsHalf(step.a.type) || std::min({step.m(), step.n(), step.k()}) < 512 ||
+      !aligned(step.out) || (aligned(step.a) && aligned(step.b))) {
     return std::nullopt;
   }
-  return Offer::Decline(step.k() % 8 != 0 ? Remedy::kPad : aligned(step.a) ? Remedy::kCopyB : Remedy::kCopyA,
-                        "cuBLASLt is several times slower on rows that are not aligned to 16 bytes");
+  return Offer::Decline(
+      step.k() % 8 != 0 ? Remedy::kPad
+      : aligned(step.a) ? Remedy::kCopyB
+                        : Remedy::kCopyA,
+      "cuBLASLt is several times slower on rows that are not aligned to 16 bytes");
 }
 
 Offer AdviseSimpler(const MatmulStep& step) {
   const auto remedy = [&] {
     const DType type = step.a.type;
     const bool dense = step.out.strides == View::Dense(0, type, step.out.shape).strides;
-    if (!step.IsPlain() || step.out.type != AccumulatorOf(type) || !dense || step.out.alignment() < kMaxAlignment) {
+    if (!step.IsPlain() || step.out.type != AccumulatorOf(type) || !dense ||
+        step.out.alignment() < kMaxAlignment) {
       return Remedy::kSplitEpilogue;
     }
     if (step.k() % 16 != 0 || (SizeOf(type) == 1 && step.n() % 16 != 0)) return Remedy::kPad;

@@ -56,22 +56,34 @@ runtime::DeviceInfo Describe(int index, CUdevice device) {
   info.bytes_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
                           attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
   const int major = info.architecture / 10;
-  const double per_clock = major == 10 ? 8192 : major == 9 ? 4096 : info.architecture == 80 ? 2048 : 1024;
-  info.half_flops = 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * info.multiprocessors * per_clock;
+  const double per_clock = major == 10               ? 8192
+                           : major == 9              ? 4096
+                           : info.architecture == 80 ? 2048
+                                                     : 1024;
+  info.half_flops =
+      1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * info.multiprocessors * per_clock;
   return info;
 }
 
 class Event final : public runtime::Event {
  public:
-  explicit Event(CUevent_flags flags) : event_(Make<OwnedEvent>("create an event", driver().cuEventCreate, flags)) {}
+  explicit Event(CUevent_flags flags)
+      : event_(Make<OwnedEvent>("create an event", driver().cuEventCreate, flags)) {}
 
-  void Record(Stream stream) override { Check(driver().cuEventRecord(event_.get(), Native(stream)), "record an event"); }
-  [[nodiscard]] bool Done() const noexcept override { return driver().cuEventQuery(event_.get()) != CUDA_ERROR_NOT_READY; }
-  void Wait() const override { Check(driver().cuEventSynchronize(event_.get()), "wait for an event"); }
+  void Record(Stream stream) override {
+    Check(driver().cuEventRecord(event_.get(), Native(stream)), "record an event");
+  }
+  [[nodiscard]] bool Done() const noexcept override {
+    return driver().cuEventQuery(event_.get()) != CUDA_ERROR_NOT_READY;
+  }
+  void Wait() const override {
+    Check(driver().cuEventSynchronize(event_.get()), "wait for an event");
+  }
 
   [[nodiscard]] double SecondsSince(const Event& start) const {
     float milliseconds = 0;
-    Check(driver().cuEventElapsedTime(&milliseconds, start.event_.get(), event_.get()), "read a timer");
+    Check(driver().cuEventElapsedTime(&milliseconds, start.event_.get(), event_.get()),
+          "read a timer");
     return milliseconds * 1e-3;
   }
 
@@ -106,7 +118,9 @@ class Gpu final : public runtime::Device {
   }
 
   int Relax() noexcept override { return ExchangeCaptureMode(CU_STREAM_CAPTURE_MODE_RELAXED); }
-  void Restore(int mode) noexcept override { ExchangeCaptureMode(static_cast<CUstreamCaptureMode>(mode)); }
+  void Restore(int mode) noexcept override {
+    ExchangeCaptureMode(static_cast<CUstreamCaptureMode>(mode));
+  }
 
   // Stream-ordered, on a stream that runs nothing else, because cuMemFree stalls the whole device.
   void* Allocate(size_t bytes) override {
@@ -133,20 +147,26 @@ class Gpu final : public runtime::Device {
   }
 
   void Copy(void* to, const void* from, size_t bytes, Stream stream) override {
-    Check(api_.cuMemcpyAsync(std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), bytes, Native(stream)),
+    Check(api_.cuMemcpyAsync(std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from),
+                             bytes, Native(stream)),
           "copy memory");
   }
 
   runtime::OwnedStream NewStream() override { return MakeStream(); }
 
-  void Synchronize(Stream stream) override { Check(api_.cuStreamSynchronize(Native(stream)), "wait for a stream"); }
+  void Synchronize(Stream stream) override {
+    Check(api_.cuStreamSynchronize(Native(stream)), "wait for a stream");
+  }
 
-  std::unique_ptr<runtime::Event> NewEvent() override { return std::make_unique<Event>(CU_EVENT_DISABLE_TIMING); }
+  std::unique_ptr<runtime::Event> NewEvent() override {
+    return std::make_unique<Event>(CU_EVENT_DISABLE_TIMING);
+  }
 
   std::optional<uint64_t> CaptureId(Stream stream) override {
     CUstreamCaptureStatus status{};
     cuuint64_t id = 0;
-    Check(api_.cuStreamGetCaptureInfo(Native(stream), &status, &id, nullptr, nullptr, nullptr, nullptr),
+    Check(api_.cuStreamGetCaptureInfo(Native(stream), &status, &id, nullptr, nullptr, nullptr,
+                                      nullptr),
           "ask whether the stream is capturing");
     if (status == CU_STREAM_CAPTURE_STATUS_NONE) return std::nullopt;
     if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
@@ -165,9 +185,13 @@ class Gpu final : public runtime::Device {
     AttachToCapture(Native(stream), resource);
   }
 
-  std::unique_ptr<runtime::Module> Load(std::span<const unsigned char> image) override { return LoadModule(info_, image); }
+  std::unique_ptr<runtime::Module> Load(std::span<const unsigned char> image) override {
+    return LoadModule(info_, image);
+  }
 
-  void Launch(const runtime::KernelLaunch& launch, Stream stream) override { LaunchKernel(info_, launch, Native(stream)); }
+  void Launch(const runtime::KernelLaunch& launch, Stream stream) override {
+    LaunchKernel(info_, launch, Native(stream));
+  }
 
   std::unique_ptr<runtime::Recorder> NewRecorder() override { return NewNodeRecorder(info_); }
 
@@ -181,7 +205,8 @@ class Gpu final : public runtime::Device {
     void* argument = &nanoseconds;
     Event start(CU_EVENT_DEFAULT);
     Event stop(CU_EVENT_DEFAULT);
-    Launch({.function = LoadFunction(*this, {byoblas_delay_kernel, byoblas_delay_kernel_size}, "byoblas_delay"),
+    Launch({.function = LoadFunction(*this, {byoblas_delay_kernel, byoblas_delay_kernel_size},
+                                     "byoblas_delay"),
             .arguments = &argument},
            stream);
     start.Record(stream);
@@ -199,7 +224,8 @@ class Gpu final : public runtime::Device {
   CUcontext RetainContext() {
     const std::lock_guard lock(mutex_);
     CUcontext context = context_;
-    if (context == nullptr) Check(api_.cuDevicePrimaryCtxRetain(&context, device_), "create a context");
+    if (context == nullptr)
+      Check(api_.cuDevicePrimaryCtxRetain(&context, device_), "create a context");
     return context_ = context;
   }
 
@@ -212,7 +238,8 @@ class Gpu final : public runtime::Device {
     Check(api_.cuMemPoolCreate(&pool, &properties), "create a memory pool");
     pool_ = pool;
     cuuint64_t kept = kKeptPoolBytes;
-    Check(api_.cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept), "set up a memory pool");
+    Check(api_.cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept),
+          "set up a memory pool");
   }
 
   int ExchangeCaptureMode(CUstreamCaptureMode mode) const noexcept {
@@ -243,10 +270,11 @@ std::deque<Gpu>& Gpus() {
 }
 
 runtime::Device& OpenGpu(int index) {
-  auto& gpus = runtime::WithContext([&] { return runtime::Concat("cuda:", index, " is not available"); }, Gpus);
+  auto& gpus = runtime::WithContext(
+      [&] { return runtime::Concat("cuda:", index, " is not available"); }, Gpus);
   if (index < 0 || index >= std::ssize(gpus)) {
-    Fail(ErrorKind::kUnavailable, "cuda:", index, " is not available: the driver found ", gpus.size(),
-         gpus.size() == 1 ? " device" : " devices");
+    Fail(ErrorKind::kUnavailable, "cuda:", index, " is not available: the driver found ",
+         gpus.size(), gpus.size() == 1 ? " device" : " devices");
   }
   return gpus[index];
 }

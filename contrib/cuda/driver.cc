@@ -17,7 +17,9 @@ constexpr int kLeastDriverVersion = CUDA_VERSION / 1000 * 1000;
 
 std::atomic<bool> forked = false;
 
-std::string VersionText(int version) { return runtime::Concat(version / 1000, ".", version % 1000 / 10); }
+std::string VersionText(int version) {
+  return runtime::Concat(version / 1000, ".", version % 1000 / 10);
+}
 
 int VersionOf(const runtime::SharedLibrary& library) {
   const struct {
@@ -34,8 +36,8 @@ std::string Explain(const Driver& api, CUresult result) {
   const char* text = nullptr;
   api.cuGetErrorName(result, &name);
   api.cuGetErrorString(result, &text);
-  return runtime::Concat(name != nullptr ? name : "CUDA error", " (", static_cast<int>(result), "), ",
-                         text != nullptr ? text : "unknown");
+  return runtime::Concat(name != nullptr ? name : "CUDA error", " (", static_cast<int>(result),
+                         "), ", text != nullptr ? text : "unknown");
 }
 
 bool IsSticky(CUresult result) {
@@ -45,8 +47,9 @@ bool IsSticky(CUresult result) {
 }
 
 Driver Open() {
-  const auto library = runtime::WithContext([] { return "no CUDA driver was found"; },
-                                            [] { return runtime::SharedLibrary({"libcuda.so.1"}); });
+  const auto library =
+      runtime::WithContext([] { return "no CUDA driver was found"; },
+                           [] { return runtime::SharedLibrary({"libcuda.so.1"}); });
   // Before the table is filled, because an old driver also lacks symbols.
   if (const int version = VersionOf(library); version < kLeastDriverVersion) {
     Fail(ErrorKind::kUnavailable, "the driver supports CUDA ", VersionText(version), ", but ",
@@ -83,7 +86,8 @@ void RefuseForkedChild() {
 void FailCall(CUresult result, const char* action) {
   Fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::kOutOfMemory : ErrorKind::kDevice, "cannot ",
        action, ": ", Explain(driver(), result),
-       IsSticky(result) ? "; this error is sticky, so the device is lost until the process restarts" : "");
+       IsSticky(result) ? "; this error is sticky, so the device is lost until the process restarts"
+                        : "");
 }
 
 }  // namespace byoblas::cuda

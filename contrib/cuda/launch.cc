@@ -17,13 +17,15 @@ bool Overlaps(const DeviceInfo& device, const KernelLaunch& launch) {
 }
 
 CUlaunchAttribute ClusterOf(const KernelLaunch& launch) {
-  return {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value = {.clusterDim = {launch.cluster, 1, 1}}};
+  return {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+          .value = {.clusterDim = {launch.cluster, 1, 1}}};
 }
 
 class Module final : public runtime::Module {
  public:
   Module(const DeviceInfo& device, const void* image)
-      : device_(device), module_(Make<OwnedModule>("load kernels", driver().cuModuleLoadData, image)) {}
+      : device_(device),
+        module_(Make<OwnedModule>("load kernels", driver().cuModuleLoadData, image)) {}
 
   runtime::Function Find(const char* name) const override {
     CUfunction function = nullptr;
@@ -47,11 +49,12 @@ class Module final : public runtime::Module {
 class Executable final : public runtime::Recording {
  public:
   explicit Executable(const OwnedGraph& graph)
-      : executable_(Make<OwnedExecutable>("instantiate a graph", driver().cuGraphInstantiateWithFlags,
-                                          graph.get(), 0)) {}
+      : executable_(Make<OwnedExecutable>("instantiate a graph",
+                                          driver().cuGraphInstantiateWithFlags, graph.get(), 0)) {}
 
   void Launch(runtime::Stream stream) override {
-    Check(driver().cuGraphLaunch(executable_.get(), static_cast<CUstream>(stream)), "launch a graph");
+    Check(driver().cuGraphLaunch(executable_.get(), static_cast<CUstream>(stream)),
+          "launch a graph");
   }
 
  private:
@@ -66,14 +69,21 @@ class NodeRecorder final : public runtime::Recorder {
 
   void Add(const KernelLaunch& launch) override {
     const CUDA_KERNEL_NODE_PARAMS params{static_cast<CUfunction>(launch.function),
-                                         launch.grid[0],  launch.grid[1],  launch.grid[2],
-                                         launch.block[0], launch.block[1], launch.block[2],
-                                         launch.shared_bytes, launch.arguments};
+                                         launch.grid[0],
+                                         launch.grid[1],
+                                         launch.grid[2],
+                                         launch.block[0],
+                                         launch.block[1],
+                                         launch.block[2],
+                                         launch.shared_bytes,
+                                         launch.arguments};
     CUgraphNode node = nullptr;
-    Check(driver().cuGraphAddKernelNode(&node, graph_.get(), nullptr, 0, &params), "record a kernel");
+    Check(driver().cuGraphAddKernelNode(&node, graph_.get(), nullptr, 0, &params),
+          "record a kernel");
     if (launch.cluster > 1) {
       const CUlaunchAttribute cluster = ClusterOf(launch);
-      Check(driver().cuGraphKernelNodeSetAttribute(node, cluster.id, &cluster.value), "record a cluster");
+      Check(driver().cuGraphKernelNodeSetAttribute(node, cluster.id, &cluster.value),
+            "record a cluster");
     }
     if (CUgraphNode previous = std::exchange(last_, node)) {
       const CUgraphEdgeData overlap{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
@@ -84,7 +94,9 @@ class NodeRecorder final : public runtime::Recorder {
     }
   }
 
-  std::unique_ptr<runtime::Recording> Finish() override { return std::make_unique<Executable>(graph_); }
+  std::unique_ptr<runtime::Recording> Finish() override {
+    return std::make_unique<Executable>(graph_);
+  }
 
  private:
   const DeviceInfo& device_;
@@ -94,7 +106,8 @@ class NodeRecorder final : public runtime::Recorder {
 
 }  // namespace
 
-std::unique_ptr<runtime::Module> LoadModule(const DeviceInfo& device, std::span<const unsigned char> image) {
+std::unique_ptr<runtime::Module> LoadModule(const DeviceInfo& device,
+                                            std::span<const unsigned char> image) {
   return std::make_unique<Module>(device, image.data());
 }
 
@@ -106,10 +119,11 @@ void LaunchKernel(const DeviceInfo& device, const KernelLaunch& launch, CUstream
                            .value = {.programmaticStreamSerializationAllowed = 1}};
   }
   if (launch.cluster > 1) attributes[count++] = ClusterOf(launch);
-  const CUlaunchConfig config{launch.grid[0],  launch.grid[1],  launch.grid[2],
-                              launch.block[0], launch.block[1], launch.block[2],
-                              launch.shared_bytes, stream, attributes.data(), count};
-  Check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(launch.function), launch.arguments, nullptr),
+  const CUlaunchConfig config{
+      launch.grid[0],  launch.grid[1],      launch.grid[2], launch.block[0],   launch.block[1],
+      launch.block[2], launch.shared_bytes, stream,         attributes.data(), count};
+  Check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(launch.function),
+                                  launch.arguments, nullptr),
         "launch a kernel");
 }
 
@@ -117,8 +131,8 @@ std::unique_ptr<runtime::Recorder> NewNodeRecorder(const DeviceInfo& device) {
   return std::make_unique<NodeRecorder>(device);
 }
 
-std::unique_ptr<runtime::Recording> CaptureStream(CUstream stream,
-                                                  const std::function<void(runtime::Stream)>& enqueue) {
+std::unique_ptr<runtime::Recording> CaptureStream(
+    CUstream stream, const std::function<void(runtime::Stream)>& enqueue) {
   OwnedGraph graph;
   const auto end = [&] {
     CUgraph captured = nullptr;
@@ -141,15 +155,18 @@ void AttachToCapture(CUstream stream, const std::shared_ptr<const void>& resourc
   using Share = std::shared_ptr<const void>;
   CUstreamCaptureStatus status{};
   CUgraph graph = nullptr;
-  Check(driver().cuStreamGetCaptureInfo(stream, &status, nullptr, &graph, nullptr, nullptr, nullptr),
-        "find the graph being captured");
+  Check(
+      driver().cuStreamGetCaptureInfo(stream, &status, nullptr, &graph, nullptr, nullptr, nullptr),
+      "find the graph being captured");
   auto share = std::make_unique<Share>(resource);
   CUuserObject object = nullptr;
-  Check(driver().cuUserObjectCreate(&object, share.get(), [](void* held) { delete static_cast<Share*>(held); },
-                                    1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
+  Check(driver().cuUserObjectCreate(
+            &object, share.get(), [](void* held) { delete static_cast<Share*>(held); }, 1,
+            CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
         "create a user object");
   std::ignore = share.release();
-  const CUresult result = driver().cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+  const CUresult result =
+      driver().cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (result != CUDA_SUCCESS) driver().cuUserObjectRelease(object, 1);
   Check(result, "attach memory to the graph being captured");
 }

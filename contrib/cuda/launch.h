@@ -14,7 +14,8 @@ namespace byoblas::cuda {
 [[nodiscard]] std::unique_ptr<runtime::Module> LoadModule(const runtime::DeviceInfo& device,
                                                           std::span<const unsigned char> image);
 
-void LaunchKernel(const runtime::DeviceInfo& device, const runtime::KernelLaunch& launch, CUstream stream);
+void LaunchKernel(const runtime::DeviceInfo& device, const runtime::KernelLaunch& launch,
+                  CUstream stream);
 
 [[nodiscard]] std::unique_ptr<runtime::Recorder> NewNodeRecorder(const runtime::DeviceInfo& device);
 

@@ -39,7 +39,9 @@ byoblas_status ReportCurrentException(std::string_view subject) noexcept {
   }
 }
 
-const char* Publish(std::string text) { return (ThisThreadsEntry().report = std::move(text)).c_str(); }
+const char* Publish(std::string text) {
+  return (ThisThreadsEntry().report = std::move(text)).c_str();
+}
 
 }  // namespace byoblas::runtime
 

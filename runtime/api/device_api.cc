@@ -34,7 +34,8 @@ byoblas_status ThenWait(DLDevice id, Stream stream, const Body& enqueue) {
   return Guard("", [&] {
     Device& device = OpenDevice(id);
     const SlowScope scope(device);
-    if (device.CaptureId(stream)) Fail(ErrorKind::kInvalidArgument, "cannot wait for a stream that is capturing");
+    if (device.CaptureId(stream))
+      Fail(ErrorKind::kInvalidArgument, "cannot wait for a stream that is capturing");
     enqueue(device);
     device.Synchronize(stream);
   });

@@ -121,7 +121,8 @@ byoblas_status byoblas_graph_infer(const byoblas_graph* graph, const DLTensor* i
                                    size_t output_count) {
   return WithGraph(graph, [&](const byoblas_graph& loaded) {
     const Graph& parsed = loaded.graph();
-    std::vector<Dims> shapes = InferShapes(parsed, RequireArray(inputs, input_count, "the array of inputs"));
+    std::vector<Dims> shapes =
+        InferShapes(parsed, RequireArray(inputs, input_count, "the array of inputs"));
     CheckCount("output", parsed.outputs.size(), output_count);
     const auto answers = RequireArray(outputs, output_count, "the array of outputs");
     const std::vector<Dims>& kept = ThisThreadsEntry().inferred_shapes = std::move(shapes);
@@ -134,7 +135,8 @@ byoblas_status byoblas_graph_infer(const byoblas_graph* graph, const DLTensor* i
 
 byoblas_status byoblas_graph_run(const byoblas_graph* graph, const byoblas_arguments* arguments,
                                  byoblas_stream stream) {
-  return WithGraph(graph, [&](const Executor& executor) { executor.Run(ToArguments(arguments), stream); });
+  return WithGraph(graph,
+                   [&](const Executor& executor) { executor.Run(ToArguments(arguments), stream); });
 }
 
 byoblas_status byoblas_graph_run_versioned(const byoblas_graph* graph,
@@ -154,13 +156,15 @@ byoblas_status byoblas_graph_run_versioned(const byoblas_graph* graph,
                     [&] { tensors.push_back(Unwrap(tensor, tensors.size() >= input_count)); });
       }
     }
-    executor.Run({std::span(tensors).first(input_count), std::span(tensors).last(output_count)}, stream);
+    executor.Run({std::span(tensors).first(input_count), std::span(tensors).last(output_count)},
+                 stream);
   });
 }
 
 byoblas_status byoblas_graph_prepare(const byoblas_graph* graph, const byoblas_arguments* arguments,
                                      byoblas_stream stream) {
-  return WithGraph(graph, [&](const Executor& executor) { executor.Prepare(ToArguments(arguments), stream); });
+  return WithGraph(
+      graph, [&](const Executor& executor) { executor.Prepare(ToArguments(arguments), stream); });
 }
 
 byoblas_status byoblas_graph_describe(const byoblas_graph* graph,

@@ -11,7 +11,9 @@ namespace {
 using Json = nlohmann::json;
 
 // A graph's name need not be valid UTF-8.
-std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 Json LibrariesOf(const Backend& backend) {
   Json libraries = Json::object();
@@ -75,7 +77,10 @@ std::string TuningReport(std::span<const TunedProblem> problems) {
 std::string DevicesReport() {
   Json backends = Json::array();
   for (const Backend& backend : Backends()) {
-    Json report = {{"name", backend.devices.name}, {"available", true}, {"reason", ""}, {"devices", Json::array()}};
+    Json report = {{"name", backend.devices.name},
+                   {"available", true},
+                   {"reason", ""},
+                   {"devices", Json::array()}};
     try {
       for (int index = 0; index < backend.devices.count(); ++index) {
         const DeviceInfo& info = backend.devices.device(index).info();

@@ -13,11 +13,12 @@ namespace byoblas::runtime {
 
 template <typename Word>
 [[nodiscard]] uint64_t Hash(uint64_t seed, std::span<const Word> words) {
-  // The multiplications are independent, so the chain through `hash` is two cycles a word.
-  uint64_t hash = seed * 0xd6e8feb86659fd93;
+  // Both halves of a wide product, so that the zero low bits of pointers do no harm.
+  uint64_t hash = (seed + 1) * 0xd6e8feb86659fd93;
   for (const Word word : words) {
-    const auto product = static_cast<__uint128_t>(std::bit_cast<uint64_t>(word)) * 0x9e3779b97f4a7c15;
-    hash = std::rotl(hash, 23) + (static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64));
+    const auto product =
+        static_cast<__uint128_t>(hash ^ std::bit_cast<uint64_t>(word)) * 0x9e3779b97f4a7c15;
+    hash = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
   }
   return hash;
 }

@@ -12,7 +12,8 @@ constexpr ErrorKind kInvalid = ErrorKind::kInvalidArgument;
 
 std::string ToString(DLDataType type) {
   if (const std::optional<DType> known = FromDLPack(type)) return Concat(*known);
-  return Concat("DLPack type {code ", +type.code, ", bits ", +type.bits, ", lanes ", type.lanes, "}");
+  return Concat("DLPack type {code ", +type.code, ", bits ", +type.bits, ", lanes ", type.lanes,
+                "}");
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ namespace byoblas::runtime {
 }
 
 [[nodiscard]] inline bool HasShape(const DLTensor& tensor) {
-  return tensor.ndim == 0 || (tensor.ndim > 0 && tensor.ndim <= kMaxRank && tensor.shape != nullptr);
+  return tensor.ndim == 0 ||
+         (tensor.ndim > 0 && tensor.ndim <= kMaxRank && tensor.shape != nullptr);
 }
 
 // These throw for a tensor that is malformed, or whose type is not `type`.

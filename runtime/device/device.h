@@ -23,9 +23,9 @@ using Function = void*;
 
 struct DeviceInfo {
   DLDevice id{};
-  std::string name;   // "cuda:0"
-  std::string model;  // "NVIDIA H100 80GB HBM3"
-  std::string driver;  // Its version, if there is one.
+  std::string name;      // "cuda:0"
+  std::string model;     // "NVIDIA H100 80GB HBM3"
+  std::string driver;    // Its version, if there is one.
   int architecture = 0;  // 90 for sm_90.
   int multiprocessors = 0;
   size_t memory_bytes = 0;

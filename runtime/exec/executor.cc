@@ -15,8 +15,9 @@ namespace {
 uint64_t KeyOf(const std::vector<int64_t>& signature) { return Hash<int64_t>(0, signature); }
 
 void LogPlan(const Graph& graph, const Plan& plan) {
-  std::string text = Concat(graph.name, ": new plan on ", plan.device->info().name, ", ",
-                            plan.scratch_bytes, " bytes of scratch", plan.replay ? ", replayed" : "");
+  std::string text =
+      Concat(graph.name, ": new plan on ", plan.device->info().name, ", ", plan.scratch_bytes,
+             " bytes of scratch", plan.replay ? ", replayed" : "");
   for (const Task& task : plan.tasks) {
     text += Concat("\n  ", Summarize(task.step), ": ", task.implementation->traits().name,
                    RunsOnce(task, plan.slots) ? ", once" : "",
@@ -25,7 +26,8 @@ void LogPlan(const Graph& graph, const Plan& plan) {
   Log(text);
 }
 
-double MedianSeconds(Context& context, const Options& options, const Task& task, const Slots& slots) {
+double MedianSeconds(Context& context, const Options& options, const Task& task,
+                     const Slots& slots) {
   Rig rig(context, options, task.step);
   std::array<double, 5> seconds{};
   for (double& sample : seconds) sample = rig.Time({&task, 1}, slots);
@@ -37,7 +39,8 @@ double MedianSeconds(Context& context, const Options& options, const Task& task,
 
 Executor::Executor(Graph graph)
     : graph_(std::move(graph)),
-      shared_{Options::FromEnvironment(), Constants(graph_), std::vector<bool>(graph_.inputs.size())} {}
+      shared_{Options::FromEnvironment(), Constants(graph_),
+              std::vector<bool>(graph_.inputs.size())} {}
 
 template <typename Change>
 void Executor::Reconfigure(const Change& change) {
@@ -79,7 +82,8 @@ void Executor::Call(const Arguments& arguments, Stream stream, bool launch) cons
 
   const uint64_t key = KeyOf(entry.signature);
   const Kept* kept = entry.plans.Find(key);
-  if (kept == nullptr || static_cast<const Plan*>(kept->value.get())->signature != entry.signature) {
+  if (kept == nullptr ||
+      static_cast<const Plan*>(kept->value.get())->signature != entry.signature) {
     entry.plans.Insert(key, {id_, FindOrMakePlan(entry, arguments, stream)});
     kept = entry.plans.Find(key);
   }
@@ -97,7 +101,8 @@ std::shared_ptr<const Plan> Executor::FindOrMakePlan(Entry& entry, const Argumen
                                                      Stream stream) const {
   const std::lock_guard lock(mutex_);
   const uint64_t key = KeyOf(entry.signature);
-  if (const auto* known = shared_.plans.Find(key); known != nullptr && (*known)->signature == entry.signature) {
+  if (const auto* known = shared_.plans.Find(key);
+      known != nullptr && (*known)->signature == entry.signature) {
     return *known;
   }
 
@@ -107,8 +112,10 @@ std::shared_ptr<const Plan> Executor::FindOrMakePlan(Entry& entry, const Argumen
   const SlowScope scope(device);
   Context& context = entry.ContextOf(device);
   const bool capturing = device.CaptureId(stream).has_value();
-  Tuner tuner(choices(), shared_.options.tune && !capturing ? Tuner::Mode::kFirstUse : Tuner::Mode::kFollow);
-  const auto plan = std::make_shared<Plan>(MakePlan(graph_, binding, context, shared_.options, &tuner));
+  Tuner tuner(choices(),
+              shared_.options.tune && !capturing ? Tuner::Mode::kFirstUse : Tuner::Mode::kFollow);
+  const auto plan =
+      std::make_shared<Plan>(MakePlan(graph_, binding, context, shared_.options, &tuner));
   plan->constants = shared_.constants.Place(context, plan->tasks, plan->slots);
   plan->signature = entry.signature;
   if (shared_.options.log) LogPlan(graph_, *plan);
@@ -141,7 +148,8 @@ Profile Executor::TimeSteps(const Arguments& arguments) const {
     Profile profile{MakePlan(graph_, binding, context, shared_.options, &tuner)};
     for (const Task& task : profile.plan.tasks) {
       const Slots& slots = profile.plan.slots;
-      profile.seconds.push_back(RunsOnce(task, slots) ? 0 : MedianSeconds(context, shared_.options, task, slots));
+      profile.seconds.push_back(
+          RunsOnce(task, slots) ? 0 : MedianSeconds(context, shared_.options, task, slots));
     }
     Collect();
     return profile;

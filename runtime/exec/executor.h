@@ -68,7 +68,8 @@ class Executor {
   const uint64_t id_ = NewId();
   // Part of every plan's key, and replaced whenever the settings change.
   std::atomic<uint64_t> epoch_ = NewId();
-  mutable std::mutex mutex_;  // Taken after an entry's, and never by a call whose thread has the plan.
+  mutable std::mutex
+      mutex_;  // Taken after an entry's, and never by a call whose thread has the plan.
   mutable Shared shared_;
 };
 

@@ -32,7 +32,8 @@ std::unique_ptr<Recording> Record(const Dispatch& dispatch, Context& context, st
   const SlowScope scope(device);
   try {
     if (!dispatch.plan.handles.empty()) {
-      return device.Capture([&](Stream stream) { EnqueueSteps(dispatch, {context, stream}, scratch); });
+      return device.Capture(
+          [&](Stream stream) { EnqueueSteps(dispatch, {context, stream}, scratch); });
     }
     const std::unique_ptr<Recorder> recorder = device.NewRecorder();
     EnqueueSteps(dispatch, {.context = context, .recorder = recorder.get()}, scratch);
@@ -69,7 +70,8 @@ void ReplayOrEnqueue(const Dispatch& dispatch, Context& context, Lane& lane, std
 void LaunchIntoCapture(const Dispatch& dispatch, Context& context, uint64_t capture) {
   const Plan& plan = dispatch.plan;
   const SlowScope scope(*plan.device);
-  if (!plan.constants.memory.empty()) plan.device->KeepForCapture(dispatch.stream, dispatch.kept.value);
+  if (!plan.constants.memory.empty())
+    plan.device->KeepForCapture(dispatch.stream, dispatch.kept.value);
   std::byte* scratch = plan.scratch_bytes == 0
                            ? nullptr
                            : context.CaptureScratch(capture, dispatch.stream, plan.scratch_bytes);

@@ -9,17 +9,20 @@
 namespace byoblas::runtime {
 namespace {
 
-void Append(const DLTensor& tensor, std::vector<int64_t>& signature, std::vector<std::byte*>& addresses) {
+void Append(const DLTensor& tensor, std::vector<int64_t>& signature,
+            std::vector<std::byte*>& addresses) {
   const std::byte* address = addresses.emplace_back(AddressOf(tensor));
   const int64_t alignment = AlignmentOf(reinterpret_cast<uintptr_t>(address));
   const int64_t rank = HasShape(tensor) ? tensor.ndim : -1;
   signature.push_back(std::bit_cast<int64_t>(tensor.device));
-  signature.push_back((rank * 256 + alignment) * (int64_t{1} << 32) + std::bit_cast<uint32_t>(tensor.dtype));
+  signature.push_back((rank * 256 + alignment) * (int64_t{1} << 32) +
+                      std::bit_cast<uint32_t>(tensor.dtype));
   // Null strides, and any stride on an axis of size 1, are spelled like the dense tensor's.
   uint64_t dense = 1;
   for (int64_t axis = rank - 1; axis >= 0; --axis) {
     const int64_t size = tensor.shape[axis];
-    const int64_t stride = tensor.strides != nullptr ? tensor.strides[axis] : static_cast<int64_t>(dense);
+    const int64_t stride =
+        tensor.strides != nullptr ? tensor.strides[axis] : static_cast<int64_t>(dense);
     signature.push_back(size);
     signature.push_back(size == 1 ? 0 : stride);
     dense *= size;
@@ -59,8 +62,10 @@ void CheckAddresses(const Graph& graph, const Plan& plan, std::span<std::byte* c
       const bool apart = distance >= plan.extents[out].end - plan.extents[other].begin ||
                          distance <= plan.extents[out].begin - plan.extents[other].end;
       const bool planned = distance == 0 && other < plan.input_count;
-      if (apart || planned || !MayOverlap(plan.arguments[out], plan.arguments[other], distance)) return;
-      Fail(ErrorKind::kInvalidArgument, DescribeSlot(graph, out), " overlaps ", DescribeSlot(graph, other));
+      if (apart || planned || !MayOverlap(plan.arguments[out], plan.arguments[other], distance))
+        return;
+      Fail(ErrorKind::kInvalidArgument, DescribeSlot(graph, out), " overlaps ",
+           DescribeSlot(graph, other));
     };
     for (size_t other = 0; other < out; ++other) check(other, addresses[other]);
     for (const auto& [slot, address] : plan.constants.borrowed) check(slot, address);

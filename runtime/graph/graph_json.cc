@@ -144,23 +144,25 @@ class Reader {
   void ReadNode(const Json& node) {
     const int index = static_cast<int>(outputs_.size());
     std::string& name = graph_.node_names.emplace_back();
-    WithContext([&] { return graph_.Describe(index); }, [&] {
-      name = Required(node, "name", AsString);
-      const std::string op = Required(node, "op", AsString);
-      const Json none = Json::object();
-      const char* key = node.contains("attr") ? "attr" : "attrs";
-      const Json& attributes = node.contains(key) ? node.at(key) : none;
-      if (op == "kernel") {
-        outputs_.push_back(AddKernel(name, ReadKernel(index, node, attributes), graph_));
-      } else if (op == "input" || op == "const") {
-        outputs_.push_back({AddArgument(index, attributes, op == "const")});
-      } else {
-        Unexpected(R"("op" to be "input", "const" or "kernel")", op);
-      }
-      if (std::ssize(graph_.values) > 4 * kMaxNodes) {
-        Fail(kInvalid, "the graph's values are past the limit of ", 4 * kMaxNodes);
-      }
-    });
+    WithContext(
+        [&] { return graph_.Describe(index); },
+        [&] {
+          name = Required(node, "name", AsString);
+          const std::string op = Required(node, "op", AsString);
+          const Json none = Json::object();
+          const char* key = node.contains("attr") ? "attr" : "attrs";
+          const Json& attributes = node.contains(key) ? node.at(key) : none;
+          if (op == "kernel") {
+            outputs_.push_back(AddKernel(name, ReadKernel(index, node, attributes), graph_));
+          } else if (op == "input" || op == "const") {
+            outputs_.push_back({AddArgument(index, attributes, op == "const")});
+          } else {
+            Unexpected(R"("op" to be "input", "const" or "kernel")", op);
+          }
+          if (std::ssize(graph_.values) > 4 * kMaxNodes) {
+            Fail(kInvalid, "the graph's values are past the limit of ", 4 * kMaxNodes);
+          }
+        });
   }
 
   int AddArgument(int index, const Json& attributes, bool constant) {
@@ -203,7 +205,8 @@ class Reader {
   [[nodiscard]] int64_t AsNodeIndex(const Json& json) const {
     const int64_t node = AsInteger(json);
     if (node < 0 || node >= node_count_) {
-      Fail(kInvalid, "node index ", node, " is out of range: the graph has ", node_count_, " nodes");
+      Fail(kInvalid, "node index ", node, " is out of range: the graph has ", node_count_,
+           " nodes");
     }
     return node;
   }

@@ -128,8 +128,8 @@ std::vector<int> AddPattern(const Pattern& pattern, const KernelNode& node, Grap
 }
 
 size_t PartCount(const KernelNode& node) {
-  const int64_t count = node.sizes ? std::ssize(*node.sizes)
-                                   : Require(node.output_count, "sizes\" or \"num_outputs");
+  const int64_t count =
+      node.sizes ? std::ssize(*node.sizes) : Require(node.output_count, "sizes\" or \"num_outputs");
   if (count < 1 || count > kMaxNodes) {
     Fail(kInvalid, "expected 1 to ", kMaxNodes, " outputs, but got ", count);
   }

@@ -16,19 +16,22 @@ bool MayEqualShape(const Dims& a, const Dims& b) { return std::ranges::equal(a, 
 bool IsKnown(const Dims& shape) { return std::ranges::count(shape, kSymbolic) == 0; }
 
 Dims MatmulShape(const Operation& matmul, Dims a, Dims b) {
-  if (a.empty() || b.empty()) Fail(kInvalid, "expected operands of rank 1 or more, but got a scalar");
+  if (a.empty() || b.empty())
+    Fail(kInvalid, "expected operands of rank 1 or more, but got a scalar");
   if (matmul.transpose_a && a.size() > 1) std::swap(a.back(), a.end()[-2]);
   if (matmul.transpose_b && b.size() > 1) std::swap(b.back(), b.end()[-2]);
   const int64_t rows_of_b = b.size() > 1 ? b.end()[-2] : b.back();
   if (!MayEqual(a.back(), rows_of_b)) {
     Fail(kInvalid, "the operands' shapes contradict the operator: it multiplies ", ToString(a),
-         " by ", ToString(b), matmul.transpose_a || matmul.transpose_b ? " (after transposing)" : "",
+         " by ", ToString(b),
+         matmul.transpose_a || matmul.transpose_b ? " (after transposing)" : "",
          ", whose inner sizes ", a.back(), " and ", rows_of_b, " differ");
   }
   const auto batch = [](const Dims& shape) {
     return Dims(shape.begin(), shape.end() - std::min<ptrdiff_t>(std::ssize(shape), 2));
   };
-  Dims shape = WithContext([] { return "batch axes"; }, [&] { return Broadcast(batch(a), batch(b)); });
+  Dims shape =
+      WithContext([] { return "batch axes"; }, [&] { return Broadcast(batch(a), batch(b)); });
   if (a.size() > 1) shape.push_back(a.end()[-2]);
   if (b.size() > 1) shape.push_back(b.back());
   return shape;
@@ -125,7 +128,8 @@ Dims Reconcile(Dims shape, const Value& value) {
 std::vector<Dims> InferDeclaredShapes(const Graph& graph) {
   std::vector<Dims> inputs;
   inputs.reserve(graph.inputs.size());
-  for (const int input : graph.inputs) inputs.push_back(graph.values[input].declared.value_or(Dims()));
+  for (const int input : graph.inputs)
+    inputs.push_back(graph.values[input].declared.value_or(Dims()));
   return InferShapes(graph, inputs);
 }
 
@@ -140,13 +144,14 @@ std::vector<Dims> InferShapes(const Graph& graph, std::span<const Dims> inputs) 
     shapes[constant] = graph.values[constant].declared.value_or(Dims());
   }
   for (const Operation& operation : graph.operations) {
-    WithContext([&] { return graph.Describe(operation.node); }, [&] {
-      std::vector<Dims> results = ResultShapes(operation, shapes);
-      for (size_t i = 0; i < results.size(); ++i) {
-        const int output = operation.outputs[i];
-        shapes[output] = Reconcile(std::move(results[i]), graph.values[output]);
-      }
-    });
+    WithContext([&] { return graph.Describe(operation.node); },
+                [&] {
+                  std::vector<Dims> results = ResultShapes(operation, shapes);
+                  for (size_t i = 0; i < results.size(); ++i) {
+                    const int output = operation.outputs[i];
+                    shapes[output] = Reconcile(std::move(results[i]), graph.values[output]);
+                  }
+                });
   }
   return shapes;
 }

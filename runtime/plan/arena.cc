@@ -15,9 +15,8 @@ constexpr int64_t kMaxArenaBytes = int64_t{1} << 56;
 class FreeList {
  public:
   int64_t Take(int64_t bytes) {
-    const auto hole = std::ranges::find_if(holes_, [&](const auto& candidate) {
-      return candidate.second - candidate.first >= bytes;
-    });
+    const auto hole = std::ranges::find_if(
+        holes_, [&](const auto& candidate) { return candidate.second - candidate.first >= bytes; });
     const auto [begin, end] = *hole;
     holes_.erase(hole);
     if (begin + bytes < end) holes_[begin + bytes] = end;

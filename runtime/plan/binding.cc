@@ -37,7 +37,8 @@ std::string DescribeSlot(const Graph& graph, size_t slot) {
   }
   slot -= graph.inputs.size();
   if (slot < graph.outputs.size()) {
-    return Concat("output ", slot, " (of ", graph.Describe(graph.values[graph.outputs[slot]].node), ")");
+    return Concat("output ", slot, " (of ", graph.Describe(graph.values[graph.outputs[slot]].node),
+                  ")");
   }
   slot -= graph.outputs.size();
   return Concat("constant ", slot, " \"", graph.NameOf(graph.constants[slot]), "\"");
@@ -104,14 +105,15 @@ DLDevice DeviceOf(const Graph& graph, const Arguments& arguments, bool has_strea
         chosen = HomeOf(tensor.device);
         chosen_by = slot;
       } else if (!IsPinned(tensor.device) && !SameDevice(*chosen, HomeOf(tensor.device))) {
-        Fail(kInvalid, DescribeSlot(graph, slot), ": expected device ", ToString(*chosen), ", like ",
-             DescribeSlot(graph, chosen_by), ", but got ", ToString(tensor.device));
+        Fail(kInvalid, DescribeSlot(graph, slot), ": expected device ", ToString(*chosen),
+             ", like ", DescribeSlot(graph, chosen_by), ", but got ", ToString(tensor.device));
       }
       ++slot;
     }
   }
   if (chosen) return *chosen;
-  return has_stream ? DLDevice{kDLCUDA, arguments.outputs[0].device.device_id} : DLDevice{kDLCPU, 0};
+  return has_stream ? DLDevice{kDLCUDA, arguments.outputs[0].device.device_id}
+                    : DLDevice{kDLCPU, 0};
 }
 
 void CheckInPlace(const Graph& graph, const Binding& binding, std::span<const Task> tasks) {

@@ -30,24 +30,28 @@ Constants::Constants(const Graph& graph, std::span<const DLTensor> tensors) : Co
   CheckCount("constant", constants_.size(), tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const View declared = constants_[i].view;
-    WithContext([&] { return DescribeSlot(graph, declared.slot); }, [&] {
-      Constant constant{ViewOf(tensors[i], declared.type, declared.slot), HomeOf(tensors[i].device),
-                        AddressOf(tensors[i])};
-      View& view = constant.view;
-      if (view.shape != declared.shape) {
-        Fail(kInvalid, "expected shape ", ToString(declared.shape), ", but got ", ToString(view.shape));
-      }
-      if (constant.address == nullptr && view.count() > 0) Fail(kInvalid, "its data is null");
-      if (constant.home.device_type == kDLCPU) {
-        const auto [begin, end] = view.extent();
-        constant.host_copy = Allocate(OpenDevice(constant.home), end - begin);
-        std::copy(constant.address + begin, constant.address + end, constant.host_copy.get());
-        constant.address = constant.host_copy.get();
-        view.offset = -begin;
-        view.slot_alignment = kMaxAlignment;
-      }
-      constants_[i] = std::move(constant);
-    });
+    WithContext([&] { return DescribeSlot(graph, declared.slot); },
+                [&] {
+                  Constant constant{ViewOf(tensors[i], declared.type, declared.slot),
+                                    HomeOf(tensors[i].device), AddressOf(tensors[i])};
+                  View& view = constant.view;
+                  if (view.shape != declared.shape) {
+                    Fail(kInvalid, "expected shape ", ToString(declared.shape), ", but got ",
+                         ToString(view.shape));
+                  }
+                  if (constant.address == nullptr && view.count() > 0)
+                    Fail(kInvalid, "its data is null");
+                  if (constant.home.device_type == kDLCPU) {
+                    const auto [begin, end] = view.extent();
+                    constant.host_copy = Allocate(OpenDevice(constant.home), end - begin);
+                    std::copy(constant.address + begin, constant.address + end,
+                              constant.host_copy.get());
+                    constant.address = constant.host_copy.get();
+                    view.offset = -begin;
+                    view.slot_alignment = kMaxAlignment;
+                  }
+                  constants_[i] = std::move(constant);
+                });
   }
   has_values_ = true;
 }
@@ -82,7 +86,8 @@ Constants::Placement Constants::Place(Context& context, std::span<const Task> ta
     return placement.memory.emplace_back(copy).get();
   };
   const auto locate = [&](int slot) -> std::byte* {
-    if (slots[slot].kind == Slot::Kind::kConverted) return own_copy(slot, slots[slot].bytes, nullptr);
+    if (slots[slot].kind == Slot::Kind::kConverted)
+      return own_copy(slot, slots[slot].bytes, nullptr);
     const Constant& constant = constants_[slot - FirstSlot(*graph_)];
     if (constant.host_copy && device.is_host()) {
       return placement.memory.emplace_back(constant.host_copy).get();

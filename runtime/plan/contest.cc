@@ -61,8 +61,8 @@ Verdict RunContest(size_t contestants, const std::function<double(size_t)>& time
 
 bool Agree(std::span<const double> values, std::span<const double> reference, DType precision) {
   // A few units in the last place of the type, or of TF32.
-  const double tolerance = IsInteger(precision)       ? 0
-                           : IsFp8(precision)         ? 0x1p-2
+  const double tolerance = IsInteger(precision)        ? 0
+                           : IsFp8(precision)          ? 0x1p-2
                            : precision == DType::kBF16 ? 0x1p-5
                            : precision == DType::kF64  ? 0x1p-40
                                                        : 0x1p-8;

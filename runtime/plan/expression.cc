@@ -101,7 +101,8 @@ std::vector<ElementwiseStep> CollapseAxes(const ElementwiseStep& step) {
   for (size_t axis = 0; axis < step.out.rank(); ++axis) {
     if (step.out.shape[axis] > 1) axes.push_back(axis);
   }
-  std::ranges::sort(axes, std::greater(), [&](size_t axis) { return std::abs(step.out.strides[axis]); });
+  std::ranges::sort(axes, std::greater(),
+                    [&](size_t axis) { return std::abs(step.out.strides[axis]); });
 
   const std::vector<const View*> sources = ViewsOf(step);
   Dims shape;
@@ -118,7 +119,8 @@ std::vector<ElementwiseStep> CollapseAxes(const ElementwiseStep& step) {
   ElementwiseStep collapsed = step;
   for (View* view : ViewsOf(collapsed)) {
     Dims strides(std::max<size_t>(shape.size(), 1));
-    for (size_t axis = 0; axis < shape.size(); ++axis) strides[axis] = view->strides[innermost[axis]];
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      strides[axis] = view->strides[innermost[axis]];
     view->shape = shape.empty() ? Dims{1} : shape;
     view->strides = std::move(strides);
   }

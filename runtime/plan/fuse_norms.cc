@@ -16,7 +16,8 @@ void FuseNorms(const Binding& binding, const Slots& slots, std::vector<Task>& ta
     auto* matmul = std::get_if<MatmulStep>(&task.step);
     if (matmul == nullptr || matmul->batch() != 1) continue;
     const int slot = matmul->a.slot;
-    if (slots[slot].kind != Slot::Kind::kTemporary || reads[slot] != 1 || writers[slot] == nullptr) continue;
+    if (slots[slot].kind != Slot::Kind::kTemporary || reads[slot] != 1 || writers[slot] == nullptr)
+      continue;
     Task& writer = *writers[slot];
     const auto* norm = std::get_if<NormStep>(&writer.step);
     if (norm == nullptr || norm->x.type != norm->out.type || norm->wide() ||

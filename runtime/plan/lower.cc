@@ -28,7 +28,11 @@ struct State {
 class Lowering {
  public:
   Lowering(const Graph& graph, const Binding& binding, const Options& options, Slots& slots)
-      : graph_(graph), binding_(binding), options_(options), slots_(slots), states_(graph.values.size()) {}
+      : graph_(graph),
+        binding_(binding),
+        options_(options),
+        slots_(slots),
+        states_(graph.values.size()) {}
 
   std::vector<Task> Run() {
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
@@ -46,8 +50,10 @@ class Lowering {
  private:
   std::vector<const Operation*> FindLive() {
     std::vector<const Operation*> live;
-    for (auto operation = graph_.operations.rbegin(); operation != graph_.operations.rend(); ++operation) {
-      if (std::ranges::none_of(operation->outputs, [&](int value) { return IsUsed(value); })) continue;
+    for (auto operation = graph_.operations.rbegin(); operation != graph_.operations.rend();
+         ++operation) {
+      if (std::ranges::none_of(operation->outputs, [&](int value) { return IsUsed(value); }))
+        continue;
       live.push_back(&*operation);
       for (const int input : operation->inputs) states_[input].readers.push_back(&*operation);
     }
@@ -80,7 +86,9 @@ class Lowering {
     };
     const View a = matrix(0, matmul.transpose_a);
     const View b = matrix(1, matmul.transpose_b);
-    const auto batch_of = [](const View& view) { return Dims(view.shape.begin(), view.shape.end() - 2); };
+    const auto batch_of = [](const View& view) {
+      return Dims(view.shape.begin(), view.shape.end() - 2);
+    };
     const Dims batch = Broadcast(batch_of(a), batch_of(b));
     const auto batched = [&](const View& view) {
       Dims shape = batch;
@@ -110,7 +118,8 @@ class Lowering {
     const int input = reshape.inputs[0];
     const int result = reshape.outputs[0];
     auto* expression = Open<Expression>(input);
-    if (Open<OpenMatmul>(input) != nullptr || (expression != nullptr && expression->Reshape(ShapeOf(result)))) {
+    if (Open<OpenMatmul>(input) != nullptr ||
+        (expression != nullptr && expression->Reshape(ShapeOf(result)))) {
       return Continue(input, reshape);
     }
     Define(result, ReshapeOrCopy(Store(input), ShapeOf(result), reshape.node,
@@ -137,9 +146,11 @@ class Lowering {
 
   // Whether its two halves meet again as activation(one) * other, and nowhere else.
   [[nodiscard]] bool FeedsGate(const Operation& split) const {
-    if (split.outputs.size() != 2 || ShapeOf(split.outputs[0]) != ShapeOf(split.outputs[1])) return false;
+    if (split.outputs.size() != 2 || ShapeOf(split.outputs[0]) != ShapeOf(split.outputs[1]))
+      return false;
     const auto reader = [&](int value, Op op) -> const Operation* {
-      return StaysOpen(value) && states_[value].readers[0]->op == op ? states_[value].readers[0] : nullptr;
+      return StaysOpen(value) && states_[value].readers[0]->op == op ? states_[value].readers[0]
+                                                                     : nullptr;
     };
     return std::ranges::any_of(std::array{0, 1}, [&](int gate) {
       const Operation* activation = reader(split.outputs[gate], Op::kActivate);
@@ -153,7 +164,8 @@ class Lowering {
     const int result = operation.outputs[0];
     const auto host = [&](size_t side) {
       const int value = operation.inputs[side];
-      return CountOf(ShapeOf(value)) == CountOf(ShapeOf(result)) ? Open<OpenMatmul>(value) : nullptr;
+      return CountOf(ShapeOf(value)) == CountOf(ShapeOf(result)) ? Open<OpenMatmul>(value)
+                                                                 : nullptr;
     };
     if (operation.op == Op::kMultiply && host(0) != nullptr && host(1) != nullptr) {
       for (const size_t gate : {0, 1}) {
@@ -176,7 +188,8 @@ class Lowering {
     const DType type = TypeOf(result);
     if (operation.op == Op::kCast) return matmul.AbsorbCast(type);
     if (operation.op == Op::kScale) return matmul.AbsorbScale(operation.number, type);
-    if (operation.op == Op::kActivate) return matmul.AbsorbActivation(ActivationOf(operation), type);
+    if (operation.op == Op::kActivate)
+      return matmul.AbsorbActivation(ActivationOf(operation), type);
 
     // An open expression would cost a kernel either way, and loses nothing by taking the product.
     const int other = operation.inputs[1 - side];
@@ -194,7 +207,8 @@ class Lowering {
     const std::vector<int>& inputs = operation.inputs;
     for (const int input : inputs) {
       const auto* open = Open<Expression>(input);
-      if (open == nullptr || !open->HasRoom() || CountOf(ShapeOf(input)) != CountOf(ShapeOf(result))) {
+      if (open == nullptr || !open->HasRoom() ||
+          CountOf(ShapeOf(input)) != CountOf(ShapeOf(result))) {
         Store(input);
       }
     }
@@ -214,7 +228,8 @@ class Lowering {
     }
     if (operation.op == Op::kAdd) expression.Combine(Opcode::kAdd, operand(inputs[1]));
     if (operation.op == Op::kMultiply) {
-      const bool wraps = IsInteger(type) && TypeOf(inputs[0]) == DType::kI32 && TypeOf(inputs[1]) == DType::kI32;
+      const bool wraps =
+          IsInteger(type) && TypeOf(inputs[0]) == DType::kI32 && TypeOf(inputs[1]) == DType::kI32;
       expression.Combine(wraps ? Opcode::kMultiplyWrapped : Opcode::kMultiply, operand(inputs[1]));
     }
     if (operation.op == Op::kCast || AlwaysRounds(type) || NeedsF64(type)) expression.Round(type);
@@ -293,7 +308,8 @@ class Lowering {
     if (out.count() == 0) return;
     // Open values may have yet to read what this step overwrites.
     const int head = out.slot - static_cast<int>(binding_.inputs.size());
-    if (slots_[out.slot].kind == Slot::Kind::kArgument && std::ranges::count(binding_.overwritten_by, head) > 0) {
+    if (slots_[out.slot].kind == Slot::Kind::kArgument &&
+        std::ranges::count(binding_.overwritten_by, head) > 0) {
       while (!open_.empty()) Store(*open_.begin());
     }
     std::ranges::sort(nodes);

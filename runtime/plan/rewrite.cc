@@ -164,7 +164,8 @@ class Rewriter {
     const size_t axis = std::ranges::max_element(sizes) - sizes.begin();
     const int64_t cut = RoundUp(sizes[axis] / 2, kPadding);
     std::vector<Expression> partial_sums;
-    for (const auto& [begin, size] : {std::pair<int64_t, int64_t>(0, cut), {cut, sizes[axis] - cut}}) {
+    for (const auto& [begin, size] :
+         {std::pair<int64_t, int64_t>(0, cut), {cut, sizes[axis] - cut}}) {
       MatmulStep half = step_;
       if (axis == 3) {
         half = {.a = half.a.Slice(2, begin, size),
@@ -178,7 +179,8 @@ class Rewriter {
       }
       EmitMatmul(half);
     }
-    if (axis == 3) FinishSums(partial_sums[0].Combine(Opcode::kAdd, partial_sums[1]).Round(SumType()));
+    if (axis == 3)
+      FinishSums(partial_sums[0].Combine(Opcode::kAdd, partial_sums[1]).Round(SumType()));
   }
 
   // A copy of `source` as [batch, rows, columns], each row aligned, and 0 beyond the source's size.
@@ -206,7 +208,8 @@ class Rewriter {
   View Staging(DType type) {
     const View& out = step_.out;
     const bool dense = out.strides == View::Dense(0, type, out.shape).strides;
-    if (!step_.IsPlain() && dense && !step_.residual && out.type == type && out.alignment() == kMaxAlignment) {
+    if (!step_.IsPlain() && dense && !step_.residual && out.type == type &&
+        out.alignment() == kMaxAlignment) {
       return out;
     }
     return NewTemporary(slots_, type, out.shape);
@@ -214,7 +217,9 @@ class Rewriter {
 
   [[nodiscard]] DType SumType() const { return AccumulatorOf(step_.a.type); }
 
-  void FinishSums(Expression sums) { Finish(Linear(std::move(sums), step_).Activate(step_.activation)); }
+  void FinishSums(Expression sums) {
+    Finish(Linear(std::move(sums), step_).Activate(step_.activation));
+  }
 
   void Finish(Expression value) {
     if (step_.residual) value.Combine(Opcode::kAdd, Expression::Load(*step_.residual));

@@ -13,7 +13,8 @@ namespace {
 constexpr int64_t kMaxCopies = 4096;
 constexpr int64_t kSampleSide = 96;
 
-// Up to kSampleSide evenly spaced indices on each axis, ending on the last, where tiles are partial.
+// Up to kSampleSide evenly spaced indices on each axis, ending on the last, where tiles are
+// partial.
 View SampleOf(View view) {
   for (size_t axis = 0; axis < view.rank(); ++axis) {
     const int64_t wanted = axis + 2 < view.rank() ? 2 : kSampleSide;
@@ -82,7 +83,8 @@ std::vector<double> Rig::Evaluate(std::span<const Task> tasks, const Slots& slot
   std::vector<double> values(sample.count());
   const size_t bytes = values.size() * sizeof(double);
   const Buffer gathered = Allocate(context_.device(), bytes);
-  RunElementwise(CopyStep(sample, View::Dense(1, DType::kF64, sample.shape)), {address, gathered.get()});
+  RunElementwise(CopyStep(sample, View::Dense(1, DType::kF64, sample.shape)),
+                 {address, gathered.get()});
   context_.device().Copy(values.data(), gathered.get(), bytes, stream_.get());
   stream_.Wait();
   return values;
@@ -133,7 +135,8 @@ void Rig::Prepare(std::span<const Task> tasks, const Slots& slots) {
       workspace_ = Allocate(context_.device(), workspace_bytes_);
     }
   }
-  for (int64_t turn = 0; turn < turns_to_convert; ++turn) Enqueue(tasks, slots, turn, /*once=*/true);
+  for (int64_t turn = 0; turn < turns_to_convert; ++turn)
+    Enqueue(tasks, slots, turn, /*once=*/true);
   stream_.Wait();
 }
 

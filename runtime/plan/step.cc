@@ -56,7 +56,9 @@ std::string SummaryOf(const ElementwiseStep& step) {
     if (opcode == Opcode::kActivate) parts.push_back(Concat(static_cast<Activation>(operand)));
   }
   const bool fills = step.inputs.empty();
-  return Concat(!parts.empty() ? "elementwise " : fills ? "fill " : "copy ",
+  return Concat(!parts.empty() ? "elementwise "
+                : fills        ? "fill "
+                               : "copy ",
                 TypesOf(fills ? step.out.type : step.inputs.front().type, step.out.type), " ",
                 ToString(step.out.shape), Listed(parts));
 }

@@ -19,10 +19,13 @@ std::string ProblemOf(const Step& step, const Options& options, const Slots& slo
   std::vector<const View*> views = InputsOf(step);
   views.push_back(&OutputOf(step));
   for (const View* view : views) {
-    const char* life = !slots[view->slot].content.empty() ? " constant" : view->stable ? " stable" : "";
+    const char* life = !slots[view->slot].content.empty() ? " constant"
+                       : view->stable                     ? " stable"
+                                                          : "";
     text += Concat("; ", view->type, ToString(view->strides), "@", view->alignment(), life);
   }
-  return Concat(text, options.fast_math ? "; fast_math" : "", options.kernels ? "" : "; no kernels");
+  return Concat(text, options.fast_math ? "; fast_math" : "",
+                options.kernels ? "" : "; no kernels");
 }
 
 std::string LibrariesOf(const Backend& backend) {
@@ -70,8 +73,9 @@ std::vector<Route> RoutesOf(const Task& task, Search search, Resolver& resolver)
   }
   const bool by_default = usual.candidates.empty();
   if (by_default || CanRewrite(task, all)) {
-    routes.insert(by_default ? routes.begin() : routes.end(),
-                  {std::string(kRewritten), resolver.ResolveRewritten(task, by_default ? usual : all)});
+    routes.insert(
+        by_default ? routes.begin() : routes.end(),
+        {std::string(kRewritten), resolver.ResolveRewritten(task, by_default ? usual : all)});
   }
   return routes;
 }
@@ -118,7 +122,8 @@ std::vector<Task> Tuner::Follow(const Task& task, const TuningKey& key, Resolver
   for (const auto& candidate : offer.candidates) {
     if (candidate->traits().name == choice->second) return {Implemented(task, candidate)};
   }
-  Log("ignoring the tuned choice \"", choice->second, "\", which cannot run ", Summarize(task.step));
+  Log("ignoring the tuned choice \"", choice->second, "\", which cannot run ",
+      Summarize(task.step));
   choices_.erase(choice);
   return {};
 }

@@ -42,7 +42,8 @@ class Tuner final : public Chooser {
   [[nodiscard]] const std::vector<TunedProblem>& results() const { return results_; }
 
  private:
-  [[nodiscard]] std::vector<Task> Follow(const Task& task, const TuningKey& key, Resolver& resolver);
+  [[nodiscard]] std::vector<Task> Follow(const Task& task, const TuningKey& key,
+                                         Resolver& resolver);
   [[nodiscard]] std::vector<Task> Tune(const Task& task, const TuningKey& key, Resolver& resolver);
   void Save(const TuningKey& key, const std::string& path);
 

@@ -24,7 +24,8 @@ constexpr int kVersion = 1;
 constexpr uintmax_t kMaxFileBytes = 64 << 20;
 
 void CheckSystem(bool succeeded, const char* action) {
-  if (!succeeded) Fail(ErrorKind::kFile, "cannot ", action, ": ", std::generic_category().message(errno));
+  if (!succeeded)
+    Fail(ErrorKind::kFile, "cannot ", action, ": ", std::generic_category().message(errno));
 }
 
 class Descriptor {
@@ -67,10 +68,14 @@ Choices Read(const fs::path& path) {
 }
 
 std::string Format(const Choices& choices) {
-  std::string text = Concat(R"({"format": ")", kFormat, R"(", "version": )", kVersion, R"(, "entries": [)");
+  std::string text =
+      Concat(R"({"format": ")", kFormat, R"(", "version": )", kVersion, R"(, "entries": [)");
   const char* separator = "\n";
   for (const auto& [key, choice] : choices) {
-    const Json entry = {{"device", key.device}, {"libraries", key.libraries}, {"problem", key.problem}, {"choice", choice}};
+    const Json entry = {{"device", key.device},
+                        {"libraries", key.libraries},
+                        {"problem", key.problem},
+                        {"choice", choice}};
     text += std::exchange(separator, ",\n") + entry.dump();
   }
   return text + "\n]}\n";

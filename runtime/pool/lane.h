@@ -50,7 +50,7 @@ class Lane {
 
   Device& device_;
   uint64_t stream_id_;
-  std::shared_ptr<Event> fence_;  // Null on the host. Shared with what was retired behind it.
+  std::shared_ptr<Event> fence_;       // Null on the host. Shared with what was retired behind it.
   std::shared_ptr<Event> next_fence_;  // Takes over once it has been recorded.
   Buffer scratch_;
   size_t scratch_bytes_ = 0;

@@ -21,7 +21,8 @@ struct Counters {
 };
 
 struct Entry {
-  // Guards all but the last group. A call holds it throughout; only this header's functions contend for it.
+  // Guards all but the last group. A call holds it throughout; only this header's functions contend
+  // for it.
   std::mutex mutex;
   std::list<Context> contexts;
   LruCache<Kept> plans{4096};  // Found here, a plan costs no lock that other threads take.

@@ -41,8 +41,11 @@ bool ReplayTable::SeenOften(uint64_t hash) {
 }
 
 void ReplayTable::Insert(const Key& key, std::unique_ptr<Recording> recording) {
-  Replay replay{key.owner, key.plan, {key.pointers.begin(), key.pointers.end()},
-                std::move(recording), clock_};
+  Replay replay{key.owner,
+                key.plan,
+                {key.pointers.begin(), key.pointers.end()},
+                std::move(recording),
+                clock_};
   if (auto evicted = replays_.Insert(Hash(key.plan, key.pointers), std::move(replay))) {
     Drop(*evicted);
   }

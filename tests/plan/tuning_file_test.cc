@@ -1,0 +1,128 @@
+#include "runtime/plan/tuning_file.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <regex>
+
+#include "runtime/base/error.h"
+#include "tests/plan/files.h"
+
+namespace byoblas::runtime {
+namespace {
+
+using test::ReadFile;
+using test::WriteFile;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+class TuningFile : public testing::Test {
+ protected:
+  // Runs `body` in a process of its own, which exits with 1 if it throws.
+  template <typename Body>
+  static pid_t Spawn(const Body& body) {
+    const pid_t child = fork();
+    if (child != 0) return child;
+    try {
+      body();
+    } catch (const Error&) {
+      _exit(1);
+    }
+    _exit(0);
+  }
+
+  static int StatusOf(pid_t child) {
+    int status = -1;
+    waitpid(child, &status, 0);
+    return status;
+  }
+
+  const std::string path_ = test::FreshFolder() / "tuning.json";
+  const Choices one_ = {{{"card", "library 1", "problem"}, "choice"}};
+};
+
+TEST_F(TuningFile, TheManualsExampleIsReadHoweverItWasSaved) {
+  const std::string manual = ReadFile("docs/tuning.md");
+  const size_t begin = manual.find("```json\n") + 8;
+  const std::string example = manual.substr(begin, manual.find("```", begin) - begin);
+  for (const std::string& text :
+       {example, "\xef\xbb\xbf" + std::regex_replace(example, std::regex("\n"), "\r\n\t")}) {
+    WriteFile(path_, text);
+    const Choices choices = ReadTuningFile(path_);
+    ASSERT_EQ(choices.size(), 1);
+    EXPECT_EQ(choices.begin()->first.device, "NVIDIA H100 80GB HBM3");
+    EXPECT_THAT(choices.begin()->second, testing::StartsWith("cublaslt algo=66 "));
+  }
+}
+
+TEST_F(TuningFile, MergingReplacesTheSameProblemAndKeepsOtherCards) {
+  const TuningKey other = {"a \"card\"\n\xc3\xa9", "library 1", "problem"};
+  MergeIntoTuningFile(path_, {{other, "theirs"}, {one_.begin()->first, "old"}});
+  MergeIntoTuningFile(path_, one_);
+  EXPECT_EQ(ReadTuningFile(path_), (Choices{{other, "theirs"}, *one_.begin()}));
+}
+
+TEST_F(TuningFile, ProcessesThatStartTogetherLoseNothing) {
+  std::vector<pid_t> writers(8);
+  for (size_t writer = 0; writer < writers.size(); ++writer) {
+    writers[writer] = Spawn([&] {
+      for (int i = 0; i < 5; ++i)
+        MergeIntoTuningFile(path_, {{{Concat(writer), "", Concat(i)}, "x"}});
+    });
+  }
+  for (const pid_t writer : writers) EXPECT_EQ(StatusOf(writer), 0);
+  EXPECT_EQ(ReadTuningFile(path_).size(), 40);
+}
+
+TEST_F(TuningFile, AKillOrAFullDiskInMidWriteLeavesItWhole) {
+  MergeIntoTuningFile(path_, one_);
+  for (const bool killed : {true, false}) {
+    const int status = StatusOf(Spawn([&] {
+      const rlimit limit{200, 200};
+      const rlimit no_core{0, 0};
+      setrlimit(RLIMIT_FSIZE, &limit);
+      setrlimit(RLIMIT_CORE, &no_core);
+      std::signal(SIGXFSZ, killed ? SIG_DFL : SIG_IGN);
+      MergeIntoTuningFile(path_, {{{"card", "library 1", std::string(500, 'p')}, "x"}});
+    }));
+    EXPECT_EQ(WIFSIGNALED(status), killed);
+    EXPECT_NE(status, 0);
+    EXPECT_EQ(ReadTuningFile(path_), one_);
+  }
+  const std::filesystem::directory_iterator files(std::filesystem::path(path_).parent_path());
+  EXPECT_EQ(std::distance(files, {}), 1);
+}
+
+TEST_F(TuningFile, ADamagedOneIsReportedAndLeftAsItIs) {
+  MergeIntoTuningFile(path_, one_);
+  const std::string whole = ReadFile(path_);
+  const std::pair<std::string, const char*> cases[] = {
+      {whole.substr(0, whole.size() / 2), "malformed JSON"},
+      {R"({"format": "byoblas-tuning", "version": 2, "entries": []})", "version 2"},
+      {R"({"format": "byoblas-tuning", "version": 1, "entries": [{"choice": "x"}]})",
+       "'device' not found"},
+      {R"({"nodes": []})", "'format' not found"},
+      {std::string(100, '['), "nesting"},
+  };
+  for (const auto& [text, cause] : cases) {
+    WriteFile(path_, text);
+    EXPECT_THAT([&] { MergeIntoTuningFile(path_, one_); },
+                ThrowsMessage<Error>(testing::AllOf(HasSubstr(path_), HasSubstr(cause))));
+    EXPECT_EQ(ReadFile(path_), text);
+  }
+}
+
+TEST_F(TuningFile, ALinkStaysALink) {
+  MergeIntoTuningFile(path_, {});
+  std::filesystem::create_symlink(path_, path_ + ".link");
+  MergeIntoTuningFile(path_ + ".link", one_);
+  EXPECT_EQ(ReadTuningFile(path_), one_);
+}
+
+}  // namespace
+}  // namespace byoblas::runtime

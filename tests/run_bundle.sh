@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs what //tests:gpu_bundle holds, on a machine that has a card and no Bazel.
+#   ./run                  all the tests
+#   ./run byoblas ARGS...  the command-line tool
+#   ./run bench ARGS...    the benchmark suite
+set -uo pipefail
+root=$(dirname "$(readlink -f "$0")")
+case ${1:-test} in
+  byoblas) exec "$root/contrib/cli/byoblas" "${@:2}" ;;
+  bench) cd "$root" && exec python3 bench/suite.py "${@:2}" ;;
+  test) cd "$root" || exit ;;
+  *) sed -n '3,5s/^# *//p' "$0" >&2 && exit 2 ;;
+esac
+
+TEST_TMPDIR=$(mktemp -d)
+export TEST_TMPDIR GTEST_BRIEF=1
+trap 'rm -rf "$TEST_TMPDIR"' EXIT
+passed=0 failed=0
+while read -r program; do
+  echo "== $program"
+  if "./$program" </dev/null; then ((++passed)); else ((++failed)); fi
+done <tests.txt
+echo "$passed passed, $failed failed"
+((failed == 0))

@@ -1,0 +1,30 @@
+"""Writes compile_commands.json, for clang-tidy and editors. Run it from the root, after a build."""
+
+import json
+import subprocess
+from pathlib import Path
+
+GCC_ONLY = {"-fno-canonical-system-headers", "-Wunused-but-set-parameter"}
+
+
+def bazel(*arguments: str) -> str:
+    return subprocess.check_output(["tools/bazel", *arguments], text=True).strip()
+
+
+def main() -> None:
+    external = bazel("info", "output_base") + "/"
+    query = bazel("aquery", "--output=jsonproto", 'mnemonic("CppCompile", //...)')
+    commands = {}
+    for action in json.loads(query)["actions"]:
+        arguments = [
+            external + word if word.startswith("external/") else word
+            for word in action["arguments"]
+            if word not in GCC_ONLY
+        ]
+        source = arguments[arguments.index("-c") + 1]
+        commands[source] = {"directory": str(Path.cwd()), "file": source, "arguments": arguments}
+    Path("compile_commands.json").write_text(json.dumps(list(commands.values()), indent=1))
+
+
+if __name__ == "__main__":
+    main()
