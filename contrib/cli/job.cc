@@ -1,0 +1,114 @@
+#include "contrib/cli/job.h"
+
+#include <filesystem>
+#include <iostream>
+#include <map>
+#include <utility>
+
+#include "contrib/tensor_files/file.h"
+#include "contrib/tensor_files/safetensors.h"
+
+namespace byoblas::cli {
+namespace {
+
+constexpr size_t kMaxGraphBytes = size_t{256} << 20U;  // docs/graph-format.md
+
+Graph LoadGraph(const std::filesystem::path& path) {
+  try {
+    return Graph(tensor_files::ReadFile(path, kMaxGraphBytes), path.stem().c_str());
+  } catch (const Error& error) {
+    throw tensor_files::FileError(path, error.what());
+  }
+}
+
+}  // namespace
+
+Job::Job(const Request& request)
+    : graph(LoadGraph(request.graph)),
+      device(FindDevice(request.device)),
+      arguments(Bind(graph, request)) {
+  graph.SetOption("capture", "1");  // No other thread is here to synchronise the device.
+  if (request.fast_math) graph.SetOption("fast_math", "1");
+  if (!request.tuning_file.empty()) graph.SetOption("tuning_file", request.tuning_file);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].stable && !arguments[i].constant) graph.MarkStable(i);
+  }
+}
+
+void Job::PrintHeading() const {
+  std::cout << "graph: " << graph.name() << "\ndevice: " << device.description << '\n';
+}
+
+void Job::Complete(const Request& request) {
+  const Signature checked(*this, request.sizes.front());  // Before a wrong shape is allocated.
+  FillRandomly(arguments, request.sizes.front(), request.seed);
+  SetConstants(graph);
+}
+
+void Job::SetConstants(Graph& target) const {
+  std::vector<DLTensor> constants;
+  for (const Argument& argument : arguments) {
+    if (argument.constant) constants.push_back(argument.value.value().view());
+  }
+  target.SetConstants(constants);
+}
+
+Signature::Signature(const Job& job, int64_t size) {
+  const auto describe = [&](DLDataType dtype, Shape shape) {
+    return DenseTensor(nullptr, job.device.id, dtype, shapes_.emplace_back(std::move(shape)));
+  };
+  for (const Argument& argument : job.arguments) {
+    if (argument.constant) continue;
+    const DLDataType dtype = argument.value ? argument.value->dtype() : argument.declared.dtype;
+    inputs.push_back(describe(dtype, argument.ShapeAt(size)));
+  }
+  for (TensorInfo& output : job.graph.Infer(inputs)) {
+    outputs.push_back(describe(output.dtype, std::move(output.shape)));
+  }
+}
+
+Call::Call(const Job& job) : device_(job.device.id), tensors_(job, /*size=*/0) {
+  for (size_t i = 0; i < tensors_.inputs.size(); ++i) {
+    Allocate(tensors_.inputs[i]).CopyFrom(job.arguments[i].value.value().bytes().data());
+  }
+  for (DLTensor& output : tensors_.outputs) Allocate(output);
+}
+
+// After a failure, work may still be using the memory.
+Call::~Call() { byoblas_stream_synchronize(device_, nullptr); }
+
+Memory& Call::Allocate(DLTensor& tensor) {
+  Memory& memory =
+      memory_.emplace_back(device_, tensor_files::ByteCount(tensor.dtype, ShapeOf(tensor)));
+  tensor.data = memory.data();
+  return memory;
+}
+
+std::vector<HostTensor> Call::Download() const {
+  std::vector<HostTensor> outputs;
+  size_t next = tensors_.inputs.size();
+  for (const DLTensor& output : tensors_.outputs) {
+    memory_[next++].CopyTo(outputs.emplace_back(output.dtype, ShapeOf(output)).bytes().data());
+  }
+  return outputs;
+}
+
+Shape ShapeOf(const DLTensor& tensor) { return {tensor.shape, tensor.shape + tensor.ndim}; }
+
+std::string OutputName(size_t index) { return "output" + std::to_string(index); }
+
+std::vector<HostTensor> RunOnce(Job& job, const Request& request) {
+  job.Complete(request);
+  const Call call(job);
+  call.Enqueue(job.graph);
+  return call.Download();
+}
+
+void WriteOutputs(const Request& request, std::vector<HostTensor> outputs) {
+  if (request.output.empty()) return;
+  std::map<std::string, HostTensor> named;
+  for (size_t i = 0; i < outputs.size(); ++i) named.emplace(OutputName(i), std::move(outputs[i]));
+  tensor_files::WriteSafetensors(request.output, named);
+}
+
+}  // namespace byoblas::cli

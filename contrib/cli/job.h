@@ -1,0 +1,75 @@
+// What the commands share: a graph, a device and arguments, and calls made of them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "byoblas/byoblas.hpp"
+#include "contrib/cli/arguments.h"
+#include "contrib/cli/reports.h"
+#include "contrib/cli/request.h"
+
+namespace byoblas::cli {
+
+// The request's graph with its options set, and its files bound.
+struct Job {
+  explicit Job(const Request& request);
+
+  void PrintHeading() const;
+
+  // Fills what is unbound, and hands the constants to the graph.
+  void Complete(const Request& request);
+  void SetConstants(Graph& target) const;
+
+  Graph graph;
+  Device device;
+  std::vector<Argument> arguments;
+};
+
+// The types and shapes of one call, without data: enough to describe, profile or tune it.
+class Signature {
+ public:
+  Signature(const Job& job, int64_t size);
+  Signature(const Signature&) = delete;
+  Signature& operator=(const Signature&) = delete;
+
+  std::vector<DLTensor> inputs;
+  std::vector<DLTensor> outputs;
+
+ private:
+  std::vector<Shape> shapes_;
+};
+
+// One call of a complete job, with memory on its device and the inputs uploaded.
+class Call {
+ public:
+  explicit Call(const Job& job);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
+
+  [[nodiscard]] const Signature& signature() const { return tensors_; }
+
+  void Enqueue(const Graph& graph) const { graph.Run(tensors_.inputs, tensors_.outputs); }
+  void Wait() const { Synchronize(device_); }
+  [[nodiscard]] std::vector<HostTensor> Download() const;
+
+ private:
+  Memory& Allocate(DLTensor& tensor);
+
+  DLDevice device_;
+  Signature tensors_;
+  std::vector<Memory> memory_;  // The inputs', then the outputs'.
+};
+
+[[nodiscard]] Shape ShapeOf(const DLTensor& tensor);
+[[nodiscard]] std::string OutputName(size_t index);
+
+// Completes the job and runs it once.
+std::vector<HostTensor> RunOnce(Job& job, const Request& request);
+
+// Writes the file that --output names, if any.
+void WriteOutputs(const Request& request, std::vector<HostTensor> outputs);
+
+}  // namespace byoblas::cli

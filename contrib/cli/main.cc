@@ -1,0 +1,200 @@
+// Turns the command line into a Request, and exceptions into exit statuses.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <new>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "byoblas/byoblas.hpp"
+#include "contrib/cli/commands.h"
+
+namespace byoblas::cli {
+namespace {
+
+constexpr int kJobFailed = 1;
+constexpr int kBadUsage = 2;
+
+using Texts = std::vector<std::string>;
+
+[[noreturn]] void Refuse(const char* flag, const char* expected, std::string_view got) {
+  throw CLI::ValidationError(
+      flag, std::string("expected ") + expected + ", but got '" + std::string(got) + "'");
+}
+
+// Decimal digits and nothing else.
+template <typename T>
+std::optional<T> WholeNumber(std::string_view text) {
+  T value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || text[0] == '-') return {};
+  return value;
+}
+
+std::optional<std::vector<int64_t>> WholeNumbers(std::string_view text, char separator) {
+  std::vector<int64_t> numbers;
+  while (true) {
+    const size_t end = text.find(separator);
+    const auto number = WholeNumber<int64_t>(text.substr(0, end));
+    if (!number) return {};
+    numbers.push_back(*number);
+    if (end == std::string_view::npos) return numbers;
+    text.remove_prefix(end + 1);
+  }
+}
+
+DLDevice ParseDevice(std::string_view text) {
+  constexpr std::string_view kNumbered = "cuda:";
+  if (text == "cpu") return kCpu;
+  if (text == "cuda") return {kDLCUDA, 0};
+  if (text.starts_with(kNumbered)) {
+    if (const auto id = WholeNumber<int32_t>(text.substr(kNumbered.size()))) return {kDLCUDA, *id};
+  }
+  Refuse("--device", "cpu, cuda or cuda:N", text);
+}
+
+std::optional<Shape> ParseShape(const std::string& text) { return WholeNumbers(text, 'x'); }
+std::optional<std::string> ParsePath(const std::string& text) { return text; }
+
+// A flag that repeats, each time as NAME=VALUE.
+template <typename T>
+CLI::Option* AddNamed(CLI::App& command, const char* flag, const char* form, const char* help,
+                      std::optional<T> (*parse)(const std::string&),
+                      std::map<std::string, T>& values) {
+  const auto read = [=, &values](const Texts& texts) {
+    for (const std::string& text : texts) {
+      const size_t equals = text.find('=');
+      if (equals == std::string::npos || equals + 1 == text.size()) Refuse(flag, form, text);
+      const std::optional<T> value = parse(text.substr(equals + 1));
+      if (!value) Refuse(flag, form, text);
+      if (!values.emplace(text.substr(0, equals), *value).second) {
+        Refuse(flag, "each name once", text);
+      }
+    }
+  };
+  return command.add_option_function<Texts>(flag, read, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+CLI::Option* AddFile(CLI::App& command, const char* flag, std::string& path, const char* help) {
+  const auto read = [flag, &path](const std::string& text) {
+    if (text.empty()) Refuse(flag, "a path", text);
+    path = text;
+  };
+  return command.add_option_function<std::string>(flag, read, help)->type_name("FILE");
+}
+
+void AddSizeFlag(CLI::App& command, Request& request) {
+  const bool several = command.get_name() == "tune";
+  const auto read = [several, &request](const std::string& text) {
+    const auto sizes = WholeNumbers(text, ',');
+    if (!sizes || (!several && sizes->size() > 1)) {
+      Refuse("--size", several ? "whole numbers such as 1,4,16" : "a whole number", text);
+    }
+    request.sizes = *sizes;
+  };
+  command
+      .add_option_function<std::string>("--size", read, "Every symbolic size of what is unbound")
+      ->type_name(several ? "N,N,..." : "N")
+      ->default_str(std::to_string(request.sizes.front()));
+}
+
+// What decides the plan.
+void AddGraphFlags(CLI::App& command, Request& request) {
+  AddFile(command, "GRAPH", request.graph, "JSON or TVM's module bytes")->required();
+  const auto read_device = [&request](const std::string& text) {
+    request.device = ParseDevice(text);
+  };
+  command.add_option_function<std::string>("--device", read_device, "By default CUDA, if present")
+      ->type_name("cpu|cuda[:N]");
+  command.add_option("--tensors", request.tensor_files, "Bind by name, or as input0, input1, ...")
+      ->type_name("FILE.safetensors")
+      ->allow_extra_args(false);
+  AddNamed(command, "--input", "NAME=FILE.npy", "Bind one input or constant", ParsePath,
+           request.npy_files);
+  AddSizeFlag(command, request);
+  AddNamed(command, "--shape", "NAME=2x8x64", "The shape of one unbound input", ParseShape,
+           request.shapes);
+  command.add_option("--stable", request.stable, "Treat this input as a weight that never changes")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  command.add_flag("--fast-math", request.fast_math, "Allow the tanh form of GELU, and TF32");
+  AddFile(command, "--tuning-file", request.tuning_file, "Where tuned choices are read and kept");
+}
+
+void AddRunFlags(CLI::App& command, Request& request) {
+  AddGraphFlags(command, request);
+  command.add_flag("--random", request.random, "Fill whatever is unbound from the seed");
+  command.add_option("--seed", request.seed, "The seed of random values")->capture_default_str();
+  AddFile(command, "--output", request.output, "Write output0, output1, ... as safetensors");
+}
+
+void AddCommands(CLI::App& app, Request& request) {
+  const auto add = [&](const char* name, void (*action)(const Request&), const char* help) {
+    return app.add_subcommand(name, help)->callback([action, &request] { action(request); });
+  };
+  CLI::App* run = add("run", Run, "Run a graph and print its outputs");
+  CLI::App* inspect = add("inspect", Inspect, "Show a graph's tensors and the steps it lowers to");
+  CLI::App* profile = add("profile", Profile, "Time each step");
+  CLI::App* bench = add("bench", Bench, "Compare with the same graph as plain library calls");
+  CLI::App* tune = add("tune", Tune, "Time the candidates for each matmul, and keep the best");
+  add("devices", ListDevices, "List devices and versions, and why a back end is absent");
+
+  AddGraphFlags(*inspect, request);
+  for (CLI::App* command : {run, profile, bench, tune}) AddRunFlags(*command, request);
+  for (const char* flag : {"--size", "--shape", "--seed"}) run->get_option(flag)->needs("--random");
+  for (CLI::App* command : {profile, bench}) {
+    command->add_flag("--json", request.json, "Print JSON instead of a table");
+  }
+  AddFile(*profile, "--trace", request.trace, "Write a trace that Perfetto opens");
+  tune->add_flag("--exhaustive", request.exhaustive, "Search cuBLASLt beyond its heuristic's list");
+}
+
+int Fail(int status, std::string_view message) {
+  std::cerr << "byoblas: " << message << '\n';
+  if (status == kBadUsage) std::cerr << "Run with --help for the commands and their flags.\n";
+  return status;
+}
+
+int Main(int argc, char** argv) {
+  // `bazel run` starts a program in its runfiles, and says here where the user was.
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) {
+    std::filesystem::current_path(folder);
+  }
+  Request request;
+  CLI::App app("Runs matmul graphs on the CPU or a CUDA device.", "byoblas");
+  app.set_version_flag("--version", Version());
+  app.require_subcommand(0, 1);  // With a least of 1, a misspelt command would not be named.
+  AddCommands(app, request);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  }
+  if (app.get_subcommands().empty()) throw UsageError("expected a command, such as run");
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace byoblas::cli
+
+int main(int argc, char** argv) {
+  namespace cli = byoblas::cli;
+  try {
+    return cli::Main(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return cli::Fail(cli::kBadUsage, error.what());
+  } catch (const cli::UsageError& error) {
+    return cli::Fail(cli::kBadUsage, error.what());
+  } catch (const std::bad_alloc&) {
+    return cli::Fail(cli::kJobFailed, "out of host memory");
+  } catch (const std::exception& error) {
+    return cli::Fail(cli::kJobFailed, error.what());
+  }
+}

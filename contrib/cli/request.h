@@ -1,0 +1,42 @@
+// What the command line asks for.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "byoblas/types.hpp"
+
+namespace byoblas::cli {
+
+// The flags are at fault, not the job: exit status 2.
+class UsageError : public std::runtime_error {
+ public:
+  using runtime_error::runtime_error;
+};
+
+struct Request {
+  std::string graph;
+  std::optional<DLDevice> device;
+
+  std::vector<std::string> tensor_files;
+  std::map<std::string, std::string> npy_files;  // By name or position, as are the next two.
+  std::map<std::string, Shape> shapes;
+  std::vector<std::string> stable;
+  std::vector<int64_t> sizes = {16};  // Only `tune` takes several.
+  bool random = false;
+  uint32_t seed = 0;
+
+  bool fast_math = false;
+  bool exhaustive = false;
+  std::string tuning_file;
+
+  bool json = false;
+  std::string output;
+  std::string trace;
+};
+
+}  // namespace byoblas::cli

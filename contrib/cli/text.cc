@@ -1,0 +1,44 @@
+#include "contrib/cli/text.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+
+#include "contrib/tensor_files/host_tensor.h"
+
+namespace byoblas::cli {
+
+std::string Fixed(double value, int decimals) {
+  std::ostringstream text;
+  text << std::fixed << std::setprecision(decimals) << value;
+  return text.str();
+}
+
+std::string TypeAndShape(DLDataType dtype, const Shape& shape) {
+  return std::string(TypeName(dtype)) + ' ' + tensor_files::ShapeText(shape);
+}
+
+std::string Join(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) text.append(text.empty() ? "" : ", ").append(item);
+  return text;
+}
+
+std::ostream& operator<<(std::ostream& out, const Table& table) {
+  std::vector<size_t> widths(table.alignment_.size());
+  for (const auto& row : table.rows_) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths.at(i), row[i].size());
+  }
+  for (const auto& row : table.rows_) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - row[i].size(), ' ');
+      line.append("  ").append(table.alignment_[i] == 'l' ? row[i] + padding : padding + row[i]);
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    out << line << '\n';
+  }
+  return out;
+}
+
+}  // namespace byoblas::cli

@@ -1,0 +1,35 @@
+// Text for the terminal.
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "byoblas/types.hpp"
+
+namespace byoblas::cli {
+
+[[nodiscard]] std::string Fixed(double value, int decimals);
+
+// Such as "float16 8x16".
+[[nodiscard]] std::string TypeAndShape(DLDataType dtype, const Shape& shape);
+
+[[nodiscard]] std::string Join(const std::vector<std::string>& items);
+
+// Rows whose columns line up.
+class Table {
+ public:
+  // One letter for each column: 'l' to align it left, 'r' right.
+  explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
+
+  // A row may be short.
+  void Add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
+
+  friend std::ostream& operator<<(std::ostream& out, const Table& table);
+
+ private:
+  std::string alignment_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace byoblas::cli
