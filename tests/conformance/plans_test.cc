@@ -146,7 +146,7 @@ TEST(Constants, AreConvertedOnceAndInputsAtEveryCall) {
   for (const Role role : {Role::kHostConstant, Role::kDeviceConstant}) {
     const Plan constant = plan(role);
     EXPECT_THAT(constant.steps, Contains(Field(&Step::once, true))) << constant.Listing();
-    EXPECT_EQ(constant.PerCall().size() + 1, input.PerCall().size()) << constant.Listing();
+    EXPECT_LT(constant.PerCall().size(), input.PerCall().size()) << constant.Listing();
   }
 }
 

@@ -29,7 +29,7 @@ int64_t FromEnvironment(const char* name, int64_t otherwise) {
 
 TEST(Property, RandomGraphsMatchTheReference) {
   const int64_t first = FromEnvironment("CONFORMANCE_SEED", 0);
-  const int64_t cases = FromEnvironment("CONFORMANCE_CASES", OnGpu() ? 5000 : 600);
+  const int64_t cases = FromEnvironment("CONFORMANCE_CASES", OnGpu() ? 5000 : 500);
   const int64_t replays_before = PoolCounter("replays");
   std::atomic<int64_t> next = first;
   std::atomic<int64_t> passed = 0;

@@ -28,7 +28,10 @@ Case MakeCase(const Problem& problem) {
     }
   }
   Attributes attributes = {.dtype = out_type};
-  if (has("_dequantize")) attributes.dq_scale = 0.25;
+  if (has("_dequantize")) {
+    attributes.dq_scale = 0.25;
+    attributes.out_dtype = problem.type == kI8 ? kI32 : kF32;
+  }
   c.Output(c.Apply("cublas." + problem.pattern, inputs, attributes), problem.out_layout);
   return c;
 }

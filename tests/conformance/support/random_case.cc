@@ -356,7 +356,10 @@ class Generator {
       return NewArgument(type, sizes);
     };
     if (tail.starts_with("_bias")) inputs.push_back(coefficients(Usually(*attributes.dtype)));
-    if (tail == "_dequantize") attributes.dq_scale = random_.Pick({1.0, 0.25, 0.347900390625});
+    if (tail == "_dequantize") {
+      attributes.dq_scale = random_.Pick({1.0, 0.25, 0.347900390625});
+      if (TypeOf(x) == kI8) attributes.out_dtype = kI32;
+    }
     if (tail == "_multiply") {
       inputs.push_back(random_.Chance(0.5) ? NewArgument(kF32, {1}) : coefficients(kF32));
       inputs.push_back(random_.Chance(0.5) ? NewArgument(kF32, {1}) : coefficients(Usually(kF32)));

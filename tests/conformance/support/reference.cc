@@ -278,13 +278,14 @@ Array CublasPattern(std::string_view name, const Inputs& inputs, const Attribute
     x = Combine(Binary::kMultiply, x, *inputs[2], result);
     return Combine(Binary::kMultiply, x, *inputs[3], result);
   }
-  // A pattern stands for operators that each have its type, so it may round between them.
-  const auto stage = [&](const Array& y) {
-    return MayKeepPrecision(result) ? Passed(y, result) : y;
-  };
-  if (has("_bias")) x = Combine(Binary::kAdd, stage(x), *inputs[2], result);
-  if (has("_relu")) x = Activate("relu", stage(x), result, allowances);
-  if (has("_gelu")) x = Activate("gelu", stage(x), result, allowances);
+  // A pattern stands for operators that each have its type, so it may round between them. As in
+  // Relax, an integer sum has wrapped by the time it is activated.
+  if (has("_bias")) {
+    x = Combine(Binary::kAdd, MayKeepPrecision(result) ? Passed(x, result) : x, *inputs[2], result);
+    if (!IsFp8(result)) x = Passed(x, result);
+  }
+  if (has("_relu")) x = Activate("relu", x, result, allowances);
+  if (has("_gelu")) x = Activate("gelu", x, result, allowances);
   return x;
 }
 
