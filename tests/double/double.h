@@ -1,0 +1,57 @@
+// A stand-in for the CUDA driver, cuBLASLt and cuBLAS, with two devices, and the controls that
+// tests have over it. A program that links it has the three libraries loaded under their real
+// names.
+//
+// Device memory is host memory. Work stays in flight until the host waits for it or asks whether it
+// has ended, so a missing wait is never hidden by luck. Copies and matmuls (f32, f16 and bf16, with
+// bias and ReLU) are computed; kernels are only recorded. No stream is ordered after another.
+// //tests/pool checks the rules modelled here against a real card.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+namespace byoblas::fake {
+
+// From this inner size up, a matmul splits k and needs a workspace.
+inline constexpr int64_t kDeepK = 1024;
+
+struct Call {
+  std::string_view function;  // Without its version suffix.
+  std::thread::id thread;
+  int device = -1;  // The current one, if any.
+  uint64_t stream = 0;
+  uint64_t capture = 0;
+  const void* handle = nullptr;
+  const void* workspace = nullptr;
+};
+
+// Each returns what has been noted since it was last called. Violations are misuses that a real
+// driver may punish only now and then; they also go to standard error.
+std::vector<Call> TakeCalls();
+std::vector<std::string> TakeViolations();
+
+// How many resources of each kind exist; kinds with none are left out.
+std::map<std::string, size_t> LiveResources();
+
+// After `skip` calls of `function`, the next one fails, as if out of memory, and does nothing.
+void FailOnce(std::string_view function, int skip = 0);
+// Withdraws that, and tells whether the failure had happened.
+bool StopFailing();
+
+// Later work on a held stream does not end when it is asked about. Sets `*held`; waiting for that
+// work breaks the hold and clears it.
+void HoldStream(CUstream stream, bool* held);
+void ReleaseStream(const bool* held);
+
+// Whether this thread is inside one of the three libraries.
+bool IsInside();
+
+}  // namespace byoblas::fake

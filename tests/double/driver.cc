@@ -1,0 +1,293 @@
+// The driver's devices, contexts, memory, streams and events.
+#include <cuda.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+
+#include "tests/double/model.h"
+
+namespace byoblas::fake {
+namespace {
+
+constexpr size_t kMemoryBytes = size_t{16} << 30;
+
+struct Event : Resource {
+  std::shared_ptr<Stream> stream;
+  uint64_t position = 0;
+  bool captured = false;
+};
+
+auto& events = *new Table<CUevent, Event>("event");
+auto& pools = *new Table<CUmemoryPool>("memory pool");
+
+// A context is the address of its device's number.
+std::array<int, kDeviceCount> contexts = {0, 1};
+
+CUcontext ContextOf(int device) { return reinterpret_cast<CUcontext>(&contexts.at(device)); }
+
+std::byte* Address(CUdeviceptr pointer) {
+  return reinterpret_cast<std::byte*>(pointer);  // NOLINT(performance-no-int-to-ptr)
+}
+
+Access Whole(CUdeviceptr pointer) {
+  const auto allocation = AllocationAt(Address(pointer));
+  if (!allocation) Violate("the memory is not allocated");
+  return Writes(Address(pointer), allocation->size);
+}
+
+void WaitFor(CUevent handle, bool only_ask) {
+  const auto event = events[handle];
+  if (event->captured) Violate("the event was recorded in a capture");
+  RefuseIfUnsafe();
+  if (!event->stream || event->stream->ended >= event->position) return;
+  if (only_ask && event->stream->held != nullptr) throw CUDA_ERROR_NOT_READY;
+  event->stream->WaitUntil(event->position);
+}
+
+// About an H100's, since byoblas decides by them what is worth replaying.
+int Attribute(CUdevice_attribute attribute) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+      return 9;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+      return 0;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return 132;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return 227 << 10;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+      return 2'000'000;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+      return 5120;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
+      return 1 << 20;
+    default:
+      throw CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuInit(unsigned) { return Serve(__func__, Initialize); }
+
+CUresult cuDriverGetVersion(int* version) {
+  return Serve(__func__, [&] { *version = CUDA_VERSION; });
+}
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  *name = error == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult, const char** text) {
+  *text = "refused by the test double";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return Serve(__func__, [&] { *count = kDeviceCount; });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return Serve(__func__, [&] {
+    if (ordinal < 0 || ordinal >= kDeviceCount) throw CUDA_ERROR_INVALID_DEVICE;
+    *device = ordinal;
+  });
+}
+
+CUresult cuDeviceGetName(char* name, int size, CUdevice) {
+  return Serve(__func__, [&] { std::snprintf(name, size, "Test double"); });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  return Serve(__func__, [&] { *value = Attribute(attribute); });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) {
+  return Serve(__func__, [&] { *bytes = kMemoryBytes; });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return Serve(__func__, [&] { *context = ContextOf(device); });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return Serve(__func__, [&] {
+    *context = ThisThread().devices.empty() ? nullptr : ContextOf(CurrentDevice());
+  });
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return Serve(__func__, [&] { ThisThread().devices.push_back(*reinterpret_cast<int*>(context)); });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return Serve(__func__, [&] {
+    CUcontext popped = ContextOf(CurrentDevice());
+    if (context != nullptr) *context = popped;
+    ThisThread().devices.pop_back();
+  });
+}
+
+CUresult cuCtxSynchronize() {
+  const CUresult result = Serve(__func__, [] {
+    if (WaitForDevice(/*ruin_captures=*/true)) throw CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  });
+  RunDeferredDestructors();
+  return result;
+}
+
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return Serve(__func__, [&] {
+    *total = kMemoryBytes;
+    *free = kMemoryBytes - AllocatedBytes(CurrentDevice());
+  });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* pointer, size_t bytes) {
+  return Serve(__func__, [&] {
+    RefuseIfUnsafe();
+    *pointer = reinterpret_cast<CUdeviceptr>(Allocate(bytes)->data.get());
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr pointer) {
+  return Serve(__func__, [&] {
+    RefuseIfUnsafe();
+    WaitForDevice(/*ruin_captures=*/false);
+    Free(*Whole(pointer).allocation);
+  });
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  return Serve(__func__, [&] {
+    *pool = pools.Add(std::make_shared<Resource>(Resource{properties->location.id}));
+  });
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool pool) {
+  return Serve(__func__, [&] { pools.Remove(pool); });
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute, void*) {
+  return Serve(__func__, [&] { pools[pool]; });
+}
+
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t) {
+  return Serve(__func__, [&] { pools[pool]; });
+}
+
+// Allocating and freeing in stream order count as writes, which other streams must be ordered with.
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* pointer, size_t bytes, CUmemoryPool pool,
+                                 CUstream stream) {
+  return Serve(__func__, [&] {
+    pools[pool];
+    RefuseIfUnsafe();
+    if (bytes > kMemoryBytes - AllocatedBytes(CurrentDevice())) throw CUDA_ERROR_OUT_OF_MEMORY;
+    *pointer = reinterpret_cast<CUdeviceptr>(Allocate(bytes)->data.get());
+    UseStream(stream)->Enqueue({CU_GRAPH_NODE_TYPE_MEM_ALLOC, {Whole(*pointer)}});
+  });
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
+  return Serve(__func__, [&] {
+    RefuseIfUnsafe();
+    const Access whole = Whole(pointer);
+    UseStream(stream)->Enqueue({CU_GRAPH_NODE_TYPE_MEM_FREE, {whole}});
+    Free(*whole.allocation);
+  });
+}
+
+// Host memory is pageable: it is read before the call returns, and written before it returns.
+CUresult cuMemcpyAsync(CUdeviceptr destination, CUdeviceptr source, size_t bytes, CUstream handle) {
+  return Serve(__func__, [&] {
+    std::byte* to = Address(destination);
+    const std::byte* from = Address(source);
+    Work copy{CU_GRAPH_NODE_TYPE_MEMCPY, {}, [=] { std::memcpy(to, from, bytes); }};
+    if (AllocationAt(from)) {
+      copy.accesses.push_back(Reads(from, bytes));
+    } else {
+      copy.run = [to, staged = std::vector(from, from + bytes)] {
+        std::memcpy(to, staged.data(), staged.size());
+      };
+    }
+    if (AllocationAt(to)) copy.accesses.push_back(Writes(to, bytes));
+    const auto stream = UseStream(handle);
+    stream->Enqueue(std::move(copy));
+    if (!AllocationAt(to)) stream->Wait();
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr pointer, unsigned char value, size_t bytes, CUstream stream) {
+  return Serve(__func__, [&] {
+    UseStream(stream)->Enqueue({CU_GRAPH_NODE_TYPE_MEMSET, {Writes(Address(pointer), bytes)}, [=] {
+                                  std::memset(Address(pointer), value, bytes);
+                                }});
+  });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return Serve(__func__, [&] { *stream = CreateStream(flags != CU_STREAM_NON_BLOCKING); });
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return Serve(__func__, [&] { DestroyStream(stream); });
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  return Serve(__func__, [&] {
+    const auto stream = UseStream(handle);
+    stream->RefuseIfCapturing();
+    RefuseIfUnsafe();
+    stream->Wait();
+  });
+}
+
+CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
+  return Serve(__func__, [&] {
+    const auto stream = UseStream(handle);
+    stream->RefuseIfCapturing();
+    *id = stream->id;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return Serve(__func__, [&] { *event = events.Add(); });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return Serve(__func__, [&] { events.Remove(event); });
+}
+
+CUresult cuEventRecord(CUevent handle, CUstream stream) {
+  return Serve(__func__, [&] {
+    const auto event = events[handle];
+    event->stream = UseStream(stream);
+    event->position = event->stream->enqueued();
+    event->captured = event->stream->capture.has_value();
+  });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return Serve(__func__, [&] { WaitFor(event, /*only_ask=*/true); });
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  return Serve(__func__, [&] { WaitFor(event, /*only_ask=*/false); });
+}
+
+// Each piece of work takes a microsecond.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return Serve(__func__, [&] {
+    WaitFor(end, /*only_ask=*/true);
+    *milliseconds = 1e-3F * static_cast<float>(events[end]->position - events[start]->position);
+  });
+}
+
+}  // extern "C"
+
+}  // namespace byoblas::fake

@@ -1,0 +1,182 @@
+// The driver's kernels, captures, graphs and user objects.
+#include <cuda.h>
+
+#include <algorithm>
+
+#include "tests/double/model.h"
+
+namespace byoblas::fake {
+namespace {
+
+struct UserObject : Resource {
+  unsigned references = 0;  // The caller's. Graphs share `lifetime` instead.
+  std::shared_ptr<void> lifetime;
+};
+
+auto& modules = *new Table<CUmodule>("module");
+auto& functions = *new Table<CUfunction>("function");
+auto& graphs = *new Table<CUgraph, Graph>("graph");
+auto& executables = *new Table<CUgraphExec, Graph>("executable graph");
+auto& user_objects = *new Table<CUuserObject, UserObject>("user object");
+
+void Release(CUuserObject object, unsigned count) {
+  if ((user_objects[object]->references -= count) == 0) user_objects.Remove(object);
+}
+
+CUgraphNode HandleOf(Work& node) { return reinterpret_cast<CUgraphNode>(&node); }
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuModuleLoadData(CUmodule* module, const void*) {
+  return Serve(__func__, [&] { *module = modules.Add(); });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return Serve(__func__, [&] { modules.Remove(module); });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
+  return Serve(__func__, [&] { *function = functions.Add(modules[module]); });
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction function) {
+  return Serve(__func__, [&] {
+    functions[function];
+    *value = 0;
+  });
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute, int) {
+  return Serve(__func__, [&] { functions[function]; });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
+  return Serve(__func__, [&] {
+    functions[function];
+    UseStream(config->hStream)->Enqueue({});
+  });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return Serve(__func__, [&] { std::swap(*mode, ThisThread().mode); });
+}
+
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
+  return Serve(__func__, [&] {
+    const auto stream = UseStream(handle);
+    if (handle == nullptr || stream->capture) Violate("the stream cannot begin a capture");
+    Capture capture{.id = NewId(), .mode = mode};
+    capture.handle = graphs.Add(capture.graph);
+    stream->capture = capture;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return Serve(__func__, [&] {
+    const auto capture = std::exchange(UseStream(stream)->capture, {});
+    if (!capture) Violate("the stream is not capturing");
+    *graph = capture->ruined ? nullptr : capture->handle;
+    if (!capture->ruined) return;
+    graphs.Remove(capture->handle);
+    throw CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  });
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                CUgraph* graph, const CUgraphNode**, const CUgraphEdgeData**,
+                                size_t*) {
+  return Serve(__func__, [&] {
+    const auto capture = UseStream(stream)->capture;
+    *status = !capture          ? CU_STREAM_CAPTURE_STATUS_NONE
+              : capture->ruined ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    if (!capture || capture->ruined) return;
+    if (id != nullptr) *id = capture->id;
+    if (graph != nullptr) *graph = capture->handle;
+  });
+}
+
+CUresult cuGraphCreate(CUgraph* graph, unsigned) {
+  return Serve(__func__, [&] { *graph = graphs.Add(); });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  return Serve(__func__, [&] { graphs.Remove(graph); });
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS* parameters) {
+  return Serve(__func__, [&] {
+    functions[parameters->func];
+    *node = HandleOf(graphs[graph]->nodes.emplace_back());
+  });
+}
+
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode, CUkernelNodeAttrID,
+                                       const CUkernelNodeAttrValue*) {
+  return Serve(__func__, [] {});
+}
+
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode*, const CUgraphNode*,
+                                const CUgraphEdgeData*, size_t) {
+  return Serve(__func__, [&] { graphs[graph]; });
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+  return Serve(__func__, [&] {
+    std::deque<Work>& all = graphs[graph]->nodes;
+    *count = nodes == nullptr ? all.size() : std::min(*count, all.size());
+    for (size_t i = 0; nodes != nullptr && i < *count; ++i) nodes[i] = HandleOf(all[i]);
+  });
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
+  return Serve(__func__, [&] { *type = reinterpret_cast<Work*>(node)->type; });
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  return Serve(__func__,
+               [&] { *executable = executables.Add(std::make_shared<Graph>(*graphs[graph])); });
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
+  return Serve(__func__, [&] {
+    const auto graph = executables[executable];
+    const auto stream = UseStream(handle);
+    stream->RefuseIfCapturing();
+    for (const Work& node : graph->nodes) stream->Enqueue(node);
+    stream->Enqueue({.run = [kept_until_now = graph] {}});
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return Serve(__func__, [&] { executables.Remove(executable); });
+}
+
+CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destroy,
+                            unsigned references, unsigned) {
+  return Serve(__func__, [&] {
+    *object = user_objects.Add();
+    user_objects[*object]->references = references;
+    user_objects[*object]->lifetime = std::shared_ptr<void>(
+        pointer, [destroy](void* owned) { DeferDestructor([=] { destroy(owned); }); });
+  });
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned count) {
+  return Serve(__func__, [&] { Release(object, count); });
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                 unsigned flags) {
+  return Serve(__func__, [&] {
+    graphs[graph]->user_objects.push_back(user_objects[object]->lifetime);
+    if (flags == CU_GRAPH_USER_OBJECT_MOVE) Release(object, count);
+  });
+}
+
+}  // extern "C"
+
+}  // namespace byoblas::fake

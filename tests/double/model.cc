@@ -1,0 +1,358 @@
+#include "tests/double/model.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+
+namespace byoblas::fake {
+namespace {
+
+constexpr std::align_val_t kAlignment{256};
+
+struct Failure {
+  std::string function;
+  int skip = 0;
+};
+
+struct Model {
+  std::mutex mutex;
+  std::atomic<pid_t> process = 0;
+  std::atomic<bool> exiting = false;
+  std::vector<Call> calls;
+  std::vector<std::string> violations;
+  std::optional<Failure> failure;
+  std::vector<const Handles*> tables;
+  std::map<const void*, std::shared_ptr<Allocation>, std::greater<>> allocations;
+  // Those that are alive, and those that were destroyed with work in flight.
+  std::vector<std::shared_ptr<Stream>> streams;
+  std::map<std::pair<int, std::thread::id>, std::shared_ptr<Stream>> default_streams;
+  std::vector<std::function<void()>> destructors;
+  uint64_t last_id = 0;
+};
+
+Model& model() {
+  static auto* const instance = new Model;
+  return *instance;
+}
+
+auto& stream_handles = *new Table<CUstream, Stream>("stream");
+
+thread_local bool inside = false;
+thread_local const char* forbidden = nullptr;
+
+// Why this thread may not call the driver, if it may not.
+const char* Forbidden() {
+  const pid_t process = model().process;
+  if (process != 0 && process != getpid()) return "called from a forked child";
+  return model().exiting ? "called while the process exits" : forbidden;
+}
+
+void Report(std::string_view function, const std::string& what) {
+  const std::string text = std::string(function) + ": " + what;
+  std::fprintf(stderr, "violation: %s\n", text.c_str());
+  model().violations.push_back(text);
+}
+
+bool ShouldFail(std::string_view function) {
+  std::optional<Failure>& failure = model().failure;
+  if (!failure || failure->function != function || failure->skip-- > 0) return false;
+  failure.reset();
+  return true;
+}
+
+bool Conflict(const Access& a, const Access& b) {
+  return (a.writes || b.writes) && a.allocation == b.allocation && a.begin < b.end &&
+         b.begin < a.end;
+}
+
+void CheckOrdered(const Access& access, const Stream& stream) {
+  if (access.allocation->freed) Violate("uses memory that has been freed");
+  for (const auto& other : model().streams) {
+    if (other.get() == &stream) continue;
+    for (const Work& work : other->in_flight) {
+      if (std::ranges::any_of(work.accesses, [&](auto& used) { return Conflict(access, used); })) {
+        Violate("touches memory that work in flight on another stream uses");
+      }
+    }
+  }
+}
+
+std::shared_ptr<Stream> NewStream(bool blocking) {
+  auto stream = std::make_shared<Stream>();
+  stream->id = NewId();
+  stream->blocking = blocking;
+  std::erase_if(model().streams,
+                [](const auto& old) { return old.use_count() == 1 && old->in_flight.empty(); });
+  return model().streams.emplace_back(std::move(stream));
+}
+
+std::shared_ptr<Stream> DefaultStream(std::thread::id thread) {
+  auto& stream = model().default_streams[{CurrentDevice(), thread}];
+  if (!stream) stream = NewStream(true);
+  return stream;
+}
+
+// Ruins the captures that `affected` picks, and tells whether there were any.
+template <class Predicate>
+bool RuinCaptures(Predicate affected) {
+  bool any = false;
+  for (const auto& stream : model().streams) {
+    std::optional<Capture>& capture = stream->capture;
+    if (capture && affected(*stream, *capture)) any = capture->ruined = true;
+  }
+  return any;
+}
+
+}  // namespace
+
+CUresult Serve(const char* function, const Body& body) {
+  std::string_view name = function;
+  name = name.substr(0, name.find('_'));
+  inside = true;
+  CUresult result = CUDA_SUCCESS;
+  try {
+    const std::lock_guard lock(model().mutex);
+    model().calls.push_back({.function = name, .thread = std::this_thread::get_id()});
+    if (const char* reason = Forbidden()) Violate(reason);
+    if (!ThisThread().devices.empty()) ThisCall().device = CurrentDevice();
+    if (ShouldFail(name)) throw CUDA_ERROR_OUT_OF_MEMORY;
+    body();
+  } catch (CUresult error) {
+    result = error;
+  }
+  inside = false;
+  return result;
+}
+
+Call& ThisCall() { return model().calls.back(); }
+
+void Violate(const std::string& what) {
+  Report(ThisCall().function, what);
+  throw CUDA_ERROR_ILLEGAL_STATE;
+}
+
+void Initialize() {
+  if (model().process.exchange(getpid()) == 0) std::atexit([] { model().exiting = true; });
+}
+
+ThreadState& ThisThread() {
+  thread_local struct Owner {
+    ThreadState state;
+    ~Owner() { forbidden = "called from a thread-local destructor"; }
+  } owner;
+  return owner.state;
+}
+
+int CurrentDevice() {
+  if (ThisThread().devices.empty()) Violate("no context is current");
+  return ThisThread().devices.back();
+}
+
+void Resource::RequireCurrent(const char* kind) const {
+  if (device == CurrentDevice()) return;
+  Violate(std::string("the ") + kind + " belongs to device " + std::to_string(device) +
+          ", but device " + std::to_string(CurrentDevice()) + " is current");
+}
+
+Handles::Handles(const char* kind) : kind_(kind) { model().tables.push_back(this); }
+
+void* Handles::Insert(std::shared_ptr<Resource> resource) {
+  if (free_.empty()) return &slots_.emplace_back(std::move(resource));
+  std::shared_ptr<Resource>* slot = free_.back();
+  free_.pop_back();
+  *slot = std::move(resource);
+  return slot;
+}
+
+const std::shared_ptr<Resource>& Handles::Find(void* handle) const {
+  const auto* slot = static_cast<std::shared_ptr<Resource>*>(handle);
+  if (slot == nullptr || *slot == nullptr) Violate(std::string("the ") + kind_ + " is not alive");
+  (*slot)->RequireCurrent(kind_);
+  return *slot;
+}
+
+void Handles::Remove(void* handle) {
+  Find(handle);
+  free_.emplace_back(static_cast<std::shared_ptr<Resource>*>(handle))->reset();
+}
+
+Allocation::Allocation(size_t bytes)
+    : data(static_cast<std::byte*>(operator new(bytes, kAlignment)),
+           [](std::byte* memory) { operator delete(memory, kAlignment); }),
+      size(bytes) {}
+
+std::shared_ptr<Allocation> Allocate(size_t bytes) {
+  auto allocation = std::make_shared<Allocation>(bytes);
+  return model().allocations[allocation->data.get()] = allocation;
+}
+
+void Free(Allocation& allocation) {
+  allocation.freed = true;
+  model().allocations.erase(allocation.data.get());
+}
+
+size_t AllocatedBytes(int device) {
+  size_t bytes = 0;
+  for (const auto& [address, allocation] : model().allocations) {
+    if (allocation->device == device) bytes += allocation->size;
+  }
+  return bytes;
+}
+
+std::shared_ptr<Allocation> AllocationAt(const void* address) {
+  const auto below = model().allocations.lower_bound(address);
+  if (below == model().allocations.end()) return nullptr;
+  const auto& allocation = below->second;
+  return address < allocation->data.get() + allocation->size ? allocation : nullptr;
+}
+
+Access Reads(const void* address, size_t bytes) {
+  const auto* begin = static_cast<const std::byte*>(address);
+  const auto allocation = AllocationAt(address);
+  if (!allocation || begin + bytes > allocation->data.get() + allocation->size) {
+    Violate("touches memory that is not allocated");
+  }
+  allocation->RequireCurrent("memory");
+  return {allocation, begin, begin + bytes, false};
+}
+
+Access Writes(const void* address, size_t bytes) {
+  Access access = Reads(address, bytes);
+  access.writes = true;
+  return access;
+}
+
+void Stream::Enqueue(Work work) {
+  if (capture) {
+    if (capture->ruined) throw CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    capture->graph->nodes.push_back(std::move(work));
+    return;
+  }
+  const auto blocks = [&](auto& other, auto&) { return other.blocking && other.device == device; };
+  if (this == DefaultStream({}).get() && RuinCaptures(blocks)) {
+    throw CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  }
+  for (const Access& access : work.accesses) CheckOrdered(access, *this);
+  in_flight.push_back(std::move(work));
+}
+
+void Stream::WaitUntil(uint64_t position) {
+  for (; ended < position; ++ended) {
+    if (held != nullptr) *std::exchange(held, nullptr) = false;
+    if (in_flight.front().run) in_flight.front().run();
+    in_flight.pop_front();
+  }
+}
+
+void Stream::RefuseIfCapturing() {
+  if (!capture) return;
+  capture->ruined = true;
+  throw CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+uint64_t NewId() { return ++model().last_id; }
+
+CUstream CreateStream(bool blocking) { return stream_handles.Add(NewStream(blocking)); }
+
+void DestroyStream(CUstream handle) {
+  if (stream_handles[handle]->capture) Violate("the stream is still capturing");
+  stream_handles.Remove(handle);
+}
+
+std::shared_ptr<Stream> UseStream(CUstream handle) {
+  auto stream = handle == nullptr || handle == CU_STREAM_LEGACY ? DefaultStream({})
+                : handle == CU_STREAM_PER_THREAD ? DefaultStream(std::this_thread::get_id())
+                                                 : stream_handles[handle];
+  ThisCall().stream = stream->id;
+  if (const auto& capture = stream->capture) ThisCall().capture = capture->id;
+  return stream;
+}
+
+void RefuseIfUnsafe() {
+  const CUstreamCaptureMode mode = ThisThread().mode;
+  if (mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  const auto forbids = [&](const Stream&, const Capture& capture) {
+    if (capture.thread == std::this_thread::get_id()) {
+      return capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+    }
+    return mode == CU_STREAM_CAPTURE_MODE_GLOBAL && capture.mode == mode;
+  };
+  if (RuinCaptures(forbids)) throw CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+bool WaitForDevice(bool ruin_captures) {
+  const auto here = [](const Stream& stream, auto&...) { return stream.device == CurrentDevice(); };
+  for (const auto& stream : model().streams) {
+    if (here(*stream)) stream->Wait();
+  }
+  return ruin_captures && RuinCaptures(here);
+}
+
+void DeferDestructor(std::function<void()> destructor) {
+  model().destructors.push_back(std::move(destructor));
+}
+
+void RunDeferredDestructors() {
+  std::unique_lock lock(model().mutex);
+  const auto destructors = std::exchange(model().destructors, {});
+  lock.unlock();
+  if (destructors.empty()) return;
+  std::thread([&] {
+    forbidden = "called from a user object's destructor";
+    for (const auto& destructor : destructors) destructor();
+  }).join();
+}
+
+std::vector<Call> TakeCalls() {
+  const std::lock_guard lock(model().mutex);
+  return std::exchange(model().calls, {});
+}
+
+std::vector<std::string> TakeViolations() {
+  const std::lock_guard lock(model().mutex);
+  return std::exchange(model().violations, {});
+}
+
+std::map<std::string, size_t> LiveResources() {
+  const std::lock_guard lock(model().mutex);
+  std::map<std::string, size_t> live = {{"allocation", model().allocations.size()}};
+  for (const Handles* table : model().tables) live[table->kind()] = table->size();
+  for (const auto& stream : model().streams) live["capture"] += stream->capture ? 1 : 0;
+  std::erase_if(live, [](const auto& kind) { return kind.second == 0; });
+  return live;
+}
+
+void FailOnce(std::string_view function, int skip) {
+  const std::lock_guard lock(model().mutex);
+  model().failure = {std::string(function), skip};
+}
+
+bool StopFailing() {
+  const std::lock_guard lock(model().mutex);
+  return !std::exchange(model().failure, {}).has_value();
+}
+
+void HoldStream(CUstream stream, bool* held) {
+  Serve(__func__, [&] {
+    UseStream(stream)->Wait();
+    UseStream(stream)->Enqueue({});
+    UseStream(stream)->held = held;
+    *held = true;
+  });
+}
+
+void ReleaseStream(const bool* held) {
+  const std::lock_guard lock(model().mutex);
+  for (const auto& stream : model().streams) {
+    if (stream->held == held) stream->held = nullptr;
+  }
+}
+
+bool IsInside() { return inside; }
+
+}  // namespace byoblas::fake

@@ -1,0 +1,159 @@
+// The state and rules behind the three libraries. All of it is guarded by the lock that Serve
+// takes.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "tests/double/double.h"
+
+namespace byoblas::fake {
+
+inline constexpr int kDeviceCount = 2;
+
+// Borrows a callable. Copying it would allocate before IsInside is true.
+struct Body : std::function<void()> {
+  template <class Callable>
+  Body(const Callable& callable)  // NOLINT(google-explicit-constructor)
+      : function(std::cref(callable)) {}
+};
+
+// Runs the body of an exported function. A body fails by throwing a CUresult.
+CUresult Serve(const char* function, const Body& body);
+Call& ThisCall();
+[[noreturn]] void Violate(const std::string& what);
+
+// From now on a call from a forked child, or from a process that is exiting, is a violation.
+void Initialize();
+
+struct ThreadState {
+  std::vector<int> devices;  // The stack of contexts.
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+};
+ThreadState& ThisThread();
+int CurrentDevice();
+
+// Belongs to the device that was current when it was made.
+struct Resource {
+  int device = CurrentDevice();
+  void RequireCurrent(const char* kind) const;
+};
+
+// Hands out handles. Like the driver, it gives the address of the latest dead one to the next.
+class Handles {
+ public:
+  explicit Handles(const char* kind);
+  void Remove(void* handle);
+  [[nodiscard]] size_t size() const { return slots_.size() - free_.size(); }
+  [[nodiscard]] const char* kind() const { return kind_; }
+
+ protected:
+  void* Insert(std::shared_ptr<Resource> resource);
+  const std::shared_ptr<Resource>& Find(void* handle) const;
+
+ private:
+  const char* kind_;
+  std::deque<std::shared_ptr<Resource>> slots_;
+  std::vector<std::shared_ptr<Resource>*> free_;
+};
+
+// Made with `new` and never deleted, so that a call during exit is reported and does not crash.
+template <class Handle, class T = Resource>
+class Table : public Handles {
+ public:
+  using Handles::Handles;
+  Handle Add(std::shared_ptr<T> resource = std::make_shared<T>()) {
+    return static_cast<Handle>(Insert(std::move(resource)));
+  }
+  std::shared_ptr<T> operator[](Handle handle) const {
+    return std::static_pointer_cast<T>(Find(handle));
+  }
+};
+
+struct Allocation : Resource {
+  explicit Allocation(size_t bytes);
+  // Work in flight shares this, so that a use after freeing is reported and does not crash.
+  std::shared_ptr<std::byte> data;
+  size_t size;
+  bool freed = false;
+};
+
+struct Access {
+  std::shared_ptr<Allocation> allocation;
+  const std::byte* begin;
+  const std::byte* end;
+  bool writes;
+};
+
+std::shared_ptr<Allocation> Allocate(size_t bytes);
+void Free(Allocation& allocation);
+size_t AllocatedBytes(int device);
+// Null for host memory.
+std::shared_ptr<Allocation> AllocationAt(const void* address);
+Access Reads(const void* address, size_t bytes);
+Access Writes(const void* address, size_t bytes);
+
+struct Work {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_KERNEL;
+  std::vector<Access> accesses;
+  std::function<void()> run;
+};
+
+struct Graph : Resource {
+  std::deque<Work> nodes;
+  std::vector<std::shared_ptr<void>> user_objects;
+};
+
+struct Capture {
+  uint64_t id = 0;
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::thread::id thread = std::this_thread::get_id();
+  CUgraph handle = nullptr;
+  std::shared_ptr<Graph> graph = std::make_shared<Graph>();
+  bool ruined = false;
+};
+
+struct Stream : Resource {
+  uint64_t id = 0;
+  bool blocking = true;
+  bool* held = nullptr;
+  std::optional<Capture> capture;
+  std::deque<Work> in_flight;
+  uint64_t ended = 0;
+
+  [[nodiscard]] uint64_t enqueued() const { return ended + in_flight.size(); }
+  // Adds to the capture if there is one; otherwise checks the work against all that is in flight.
+  void Enqueue(Work work);
+  void WaitUntil(uint64_t position);
+  void Wait() { WaitUntil(enqueued()); }
+  // Fails the call and ruins the capture, if there is one.
+  void RefuseIfCapturing();
+};
+
+uint64_t NewId();
+CUstream CreateStream(bool blocking);
+void DestroyStream(CUstream handle);
+// Also takes the handles of the legacy and per-thread streams, and notes the stream in ThisCall.
+std::shared_ptr<Stream> UseStream(CUstream handle);
+
+// For a call that open captures forbid, unless the thread is in relaxed mode.
+void RefuseIfUnsafe();
+// Waits for every stream of the current device. Returns whether that ruined a capture.
+bool WaitForDevice(bool ruin_captures);
+
+// User objects' destructors run as late as they may: on another thread, at cuCtxSynchronize.
+void DeferDestructor(std::function<void()> destructor);
+void RunDeferredDestructors();
+
+}  // namespace byoblas::fake
