@@ -1,0 +1,35 @@
+// All that differs between a card and the test double. A test binary links one implementation.
+#pragma once
+
+#include <chrono>
+
+#include "tests/pool/vendor.h"
+
+namespace byoblas::test {
+
+bool OnCard();
+
+// Keeps what is enqueued on a stream from now on in flight, until this is destroyed or the host
+// waits for that work. On a card, such a wait lasts for `limit`.
+class Hold {
+ public:
+  explicit Hold(const Stream& stream,
+                std::chrono::milliseconds limit = std::chrono::milliseconds(100));
+  Hold(const Hold&) = delete;
+  Hold& operator=(const Hold&) = delete;
+  ~Hold();
+
+  [[nodiscard]] bool IsIntact() const;
+
+ private:
+  struct State;
+  State* state_;
+};
+
+// Waits for the device, and gives user objects' destructors their turn.
+void Settle();
+
+// After the pool has shut down: checks whatever the machine can tell of misuse and leaks.
+void ExpectCleanMachine();
+
+}  // namespace byoblas::test

@@ -1,0 +1,89 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <new>
+#include <stdexcept>
+#include <thread>
+
+#include "tests/pool/kernels.h"
+#include "tests/pool/machine.h"
+
+extern "C" const unsigned char pool_test_kernels[];
+
+namespace byoblas::test {
+namespace {
+
+template <class... Arguments>
+void Launch(const char* name, const CUlaunchConfig& config, Arguments... arguments) {
+  const Current current;
+  static CUmodule module = [] {
+    CUmodule loaded = nullptr;
+    CALL(cuModuleLoadData, &loaded, pool_test_kernels);
+    return loaded;
+  }();
+  CUfunction function = nullptr;
+  CALL(cuModuleGetFunction, &function, module, name);
+  void* pointers[] = {static_cast<void*>(&arguments)...};
+  CALL(cuLaunchKernelEx, &config, function, pointers, nullptr);
+}
+
+// Zeroed host memory that the device can reach. Freeing pinned memory would wait for the device.
+template <class T>
+T* NewPinned() {
+  constexpr size_t kCount = 256;
+  static std::atomic<size_t> used = 0;
+  static void* const pinned = [] {
+    const Current current;
+    void* memory = nullptr;
+    CALL(cuMemAllocHost, &memory, kCount * sizeof(T));
+    return memory;
+  }();
+  const size_t index = used++;
+  if (index >= kCount) throw std::length_error("too many holds");
+  return new (static_cast<T*>(pinned) + index) T{};
+}
+
+// compute-sanitizer looks for leaks when a context is destroyed, which byoblas itself never does.
+class ResetAtEnd : public testing::Environment {
+  void TearDown() override {
+    PrimaryContext(0);
+    CALL(cuDevicePrimaryCtxReset, 0);
+  }
+};
+[[maybe_unused]] const auto* const reset_at_end = testing::AddGlobalTestEnvironment(new ResetAtEnd);
+
+}  // namespace
+
+bool OnCard() { return true; }
+
+struct Hold::State {
+  std::atomic<int> released;
+  std::atomic<int> ended;
+};
+
+Hold::Hold(const Stream& stream, std::chrono::milliseconds limit) : state_(NewPinned<State>()) {
+  const uint64_t nanoseconds = std::chrono::nanoseconds(limit).count();
+  Launch("hold", {1, 1, 1, 1, 1, 1, 0, stream}, &state_->released, &state_->ended, nanoseconds);
+}
+
+Hold::~Hold() { state_->released = 1; }
+
+bool Hold::IsIntact() const { return state_->ended == 0; }
+
+void LateCopy(const Stream& stream, void* to, const void* from, size_t bytes,
+              uint64_t delay_nanoseconds, bool overlaps) {
+  CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  early.value.programmaticStreamSerializationAllowed = 1;
+  Launch("late_copy", {16, 1, 1, 256, 1, 1, 0, stream, &early, overlaps ? 1U : 0U}, to, from,
+         bytes / 16, delay_nanoseconds);
+}
+
+void Settle() {
+  SynchronizeDevice();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+// A fault in any kernel is sticky, so it shows here. Leaks are for compute-sanitizer to find.
+void ExpectCleanMachine() { SynchronizeDevice(); }
+
+}  // namespace byoblas::test

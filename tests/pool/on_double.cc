@@ -1,0 +1,42 @@
+#include <gmock/gmock.h>
+
+#include "tests/double/double.h"
+#include "tests/pool/machine.h"
+
+namespace byoblas::test {
+
+bool OnCard() { return false; }
+
+struct Hold::State {
+  bool held = false;
+};
+
+Hold::Hold(const Stream& stream, std::chrono::milliseconds) : state_(new State) {
+  const Current current(stream.device());
+  fake::HoldStream(stream, &state_->held);
+}
+
+Hold::~Hold() {
+  fake::ReleaseStream(&state_->held);
+  delete state_;
+}
+
+bool Hold::IsIntact() const { return state_->held; }
+
+void Settle() {
+  SynchronizeDevice(0);
+  SynchronizeDevice(1);
+}
+
+void ExpectCleanMachine() {
+  EXPECT_THAT(fake::TakeViolations(), testing::IsEmpty());
+  auto live = fake::LiveResources();
+  // Each of the two devices keeps these for the life of the process.
+  EXPECT_LE(live["stream"], 2);
+  EXPECT_LE(live["memory pool"], 2);
+  for (const char* kept : {"stream", "memory pool", "module", "function"}) live.erase(kept);
+  EXPECT_THAT(live, testing::IsEmpty());
+  fake::TakeCalls();
+}
+
+}  // namespace byoblas::test
