@@ -42,6 +42,7 @@ void ExpectOneCublasLtCall(const std::string& pattern, Type type, Type out) {
 TEST(CublasLt, RunsEachPatternAsOneCall) {
   for (const std::string tail : {"", "_bias", "_bias_relu", "_bias_gelu"}) {
     for (const Type type : {kF32, kF16, kBf16}) {
+      if (type == kF32 && tail == "_bias_gelu") continue;  // Its tanh is good for 16 bits only.
       ExpectOneCublasLtCall("matmul" + tail, type, type);
       ExpectOneCublasLtCall("matmul_transposed" + tail, type, type);
     }

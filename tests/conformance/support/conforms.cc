@@ -44,21 +44,22 @@ testing::AssertionResult Conforms(const Case& c, std::string_view content,
   const Call call(c, block);
   std::optional<Graph> graph;
   std::string mode = "load";
-  const auto run = [&](const std::string& kernels, const std::string& fuse) {
+  const auto run = [&](Graph& loaded, const std::string& kernels, const std::string& fuse) {
     mode = "kernels=" + kernels + " fuse=" + fuse;
-    graph->SetOption("kernels", kernels);
-    graph->SetOption("fuse", fuse);
-    std::string fault = EnqueueAndReplay(*graph, call, OnGpu() && fuse == "1");
+    loaded.SetOption("kernels", kernels);
+    loaded.SetOption("fuse", fuse);
+    std::string fault = EnqueueAndReplay(loaded, call, OnGpu() && fuse == "1");
     if (fault.empty() && !call.ArgumentsAreIntact()) fault = "an argument was written";
     return fault;
   };
 
   std::string fault;
   try {
-    call.Configure(graph.emplace(content.empty() ? ToJson(c) : content));
-    fault = run("1", "1");
-    if (fault.empty() && OnGpu()) fault = run("0", "1");
-    if (fault.empty()) fault = run("1", "0");
+    Graph& loaded = graph.emplace(content.empty() ? ToJson(c) : content);
+    call.Configure(loaded);
+    fault = run(loaded, "1", "1");
+    if (fault.empty() && OnGpu()) fault = run(loaded, "0", "1");
+    if (fault.empty()) fault = run(loaded, "1", "0");
   } catch (const Error& error) {
     fault = std::string("refused: ") + error.what();
   }

@@ -337,7 +337,8 @@ class Generator {
     const bool scaled = tail == "_dequantize" || tail == "_multiply";
     const bool transposed = scaled || random_.Chance(0.5);
     const std::string name = (transposed ? "cublas.matmul_transposed" : "cublas.matmul") + tail;
-    Attributes attributes = {.dtype = ProductType(x)};
+    const Type result = ProductType(x);
+    Attributes attributes = {.dtype = result};
     const Shape& shape = ShapeOf(x);
     if (tail.empty() && transposed && shape.size() > 1 &&
         Count(shape) * shape.end()[-2] < kMaxElements && random_.Chance(0.3)) {
@@ -355,7 +356,7 @@ class Generator {
       if (sizes.size() > tile.size() && batched) sizes[0] = 1;
       return NewArgument(type, sizes);
     };
-    if (tail.starts_with("_bias")) inputs.push_back(coefficients(Usually(*attributes.dtype)));
+    if (tail.starts_with("_bias")) inputs.push_back(coefficients(Usually(result)));
     if (tail == "_dequantize") {
       attributes.dq_scale = random_.Pick({1.0, 0.25, 0.347900390625});
       if (TypeOf(x) == kI8) attributes.out_dtype = kI32;
