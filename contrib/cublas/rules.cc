@@ -25,16 +25,21 @@ bool HasLayout(const View& view, size_t inner, int alignment = 1) {
   return layout && layout->inner == inner && layout->alignment >= alignment;
 }
 
+bool IsAligned(const View& view) {
+  return LayoutOf(view, 2).value_or(Layout()).alignment == kMaxAlignment;
+}
+
 // Both 8-bit types need k innermost, and this many bytes to divide k, rows and addresses.
 int GranuleOf(DType operand) { return IsFp8(operand) ? 16 : IsInteger(operand) ? 4 : 1; }
 
 std::optional<Offer> ObjectToOperands(const MatmulStep& step, const runtime::DeviceInfo& device) {
   const DType type = step.a.type;
   if (IsFp8(type) && device.architecture < 89) {
-    return Offer::Decline(Remedy::kWiden, "this card does not multiply fp8");
+    return Offer::Decline(Remedy::kWidenToHalf, "this card does not multiply fp8");
   }
   if (type == DType::kE5M2 && step.b.type == DType::kE5M2) {
-    return Offer::Decline(Remedy::kWiden, "cuBLASLt does not multiply two float8_e5m2 operands");
+    return Offer::Decline(Remedy::kWidenToHalf,
+                          "cuBLASLt does not multiply two float8_e5m2 operands");
   }
   const int granule = GranuleOf(type);
   if (granule == 1) {
@@ -99,6 +104,11 @@ std::string ObjectToTail(const MatmulStep& step, int alignment) {
   if (step.residual->type != step.out.type || !HasLayout(*step.residual, 2, alignment)) {
     return "cuBLASLt needs a residual of the output's type, in contiguous rows";
   }
+  if (step.bias && IsHalf(step.out.type) &&
+      !(IsAligned(step.a) && IsAligned(step.b) && IsAligned(step.out) &&
+        IsAligned(*step.residual))) {
+    return "on misaligned rows, cuBLASLt rounds between the residual and the bias";
+  }
   return "";
 }
 
@@ -121,17 +131,14 @@ std::optional<Offer> FindObjection(const MatmulStep& step, const runtime::Device
 
 std::optional<Offer> FindSlowLayout(const MatmulStep& step) {
   // Misaligned rows cost the tensor cores a factor of three, and the copy is then the smaller part.
-  const auto aligned = [](const View& view) {
-    return LayoutOf(view, 2).value_or(Layout()).alignment == kMaxAlignment;
-  };
   if (!IsHalf(step.a.type) || std::min({step.m(), step.n(), step.k()}) < 512 ||
-      !aligned(step.out) || (aligned(step.a) && aligned(step.b))) {
+      !IsAligned(step.out) || (IsAligned(step.a) && IsAligned(step.b))) {
     return std::nullopt;
   }
   return Offer::Decline(
-      step.k() % 8 != 0 ? Remedy::kPad
-      : aligned(step.a) ? Remedy::kCopyB
-                        : Remedy::kCopyA,
+      step.k() % 8 != 0   ? Remedy::kPad
+      : IsAligned(step.a) ? Remedy::kCopyB
+                          : Remedy::kCopyA,
       "cuBLASLt is several times slower on rows that are not aligned to 16 bytes");
 }
 
@@ -148,6 +155,7 @@ Offer AdviseSimpler(const MatmulStep& step) {
     if (!HasLayout(step.b, 1, kMaxAlignment)) return Remedy::kCopyB;
     // Some releases refuse int8 beyond this many rows.
     if (IsInteger(type) && step.m() > 65536) return Remedy::kHalve;
+    if (IsFp8(type)) return Remedy::kWidenToHalf;
     return type == DType::kF64 ? Remedy::kNone : Remedy::kWiden;
   };
   return Offer::Decline(remedy(), "cuBLASLt has no algorithm for this problem");

@@ -28,13 +28,16 @@ bool NestsTooDeeply(std::string_view text) {
 }  // namespace
 
 nlohmann::json ParseJson(std::string_view text, ErrorKind kind) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    Fail(kind, "expected JSON in UTF-8, but got UTF-16");
+  }
   if (NestsTooDeeply(text)) Fail(kind, "the JSON's nesting is past the limit of ", kMaxNesting);
   try {
     return nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
     // The message quotes the offending token, which may be most of the file.
     const std::string_view message = error.what();
-    Fail(kind, "malformed JSON (UTF-8 is expected): ", message.substr(message.find(']') + 2, 300));
+    Fail(kind, "malformed JSON: ", message.substr(message.find(']') + 2, 300));
   }
 }
 

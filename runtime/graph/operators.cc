@@ -100,7 +100,7 @@ std::vector<int> AddPattern(const Pattern& pattern, const KernelNode& node, Grap
   const DType product = node.out_dtype.value_or(operand);
   const DType result = node.types.empty() ? product : node.types.front();
   // Within a pattern floats are not rounded, but integers wrap as they do in Relax.
-  const DType wide = operand == DType::kF64 || result == DType::kF64 ? DType::kF64 : DType::kF32;
+  const DType wide = operand == DType::kF64 || NeedsF64(result) ? DType::kF64 : DType::kF32;
   const bool wraps = product == DType::kI8 && (node.out_dtype || pattern.tail == Tail::kDequantize);
   const DType sum = !IsInteger(operand) ? wide : wraps ? DType::kI8 : DType::kI32;
   const auto then = [&](Op op, std::vector<int> operands, DType type) {

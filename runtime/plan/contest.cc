@@ -8,6 +8,7 @@ namespace byoblas::runtime {
 namespace {
 
 constexpr size_t kFinalists = 4;
+constexpr int kQualifyingRounds = 2;
 constexpr int kSelectionRounds = 5;
 constexpr int kConfirmationRounds = 9;
 constexpr double kLeastGain = 0.01;
@@ -47,7 +48,7 @@ std::vector<size_t> Fastest(const std::vector<size_t>& field, size_t keep, int r
 Verdict RunContest(size_t contestants, const std::function<double(size_t)>& time) {
   std::vector<size_t> field(contestants - 1);
   std::iota(field.begin(), field.end(), 1);
-  field = Fastest(Fastest(field, kFinalists, 2, time), 1, kSelectionRounds, time);
+  field = Fastest(Fastest(field, kFinalists, kQualifyingRounds, time), 1, kSelectionRounds, time);
   field.insert(field.begin(), 0);
 
   const auto seconds = Measure(field, kConfirmationRounds, time);
@@ -57,6 +58,13 @@ Verdict RunContest(size_t contestants, const std::function<double(size_t)>& time
   return {.winner = clear ? field.back() : 0,
           .default_seconds = Quantile(seconds.front(), 0.5),
           .winner_seconds = Quantile(clear ? seconds.back() : seconds.front(), 0.5)};
+}
+
+size_t MeasurementsIn(size_t contestants) {
+  const size_t challengers = contestants - 1;
+  return (challengers > kFinalists ? challengers * kQualifyingRounds : 0) +
+         (challengers > 1 ? std::min(challengers, kFinalists) * kSelectionRounds : 0) +
+         std::min<size_t>(contestants, 2) * kConfirmationRounds;
 }
 
 bool Agree(std::span<const double> values, std::span<const double> reference, DType precision) {

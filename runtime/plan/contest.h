@@ -19,6 +19,9 @@ struct Verdict {
 // unless another beats it clearly, in rounds other than those that singled it out.
 [[nodiscard]] Verdict RunContest(size_t contestants, const std::function<double(size_t)>& time);
 
+// How often RunContest calls `time`.
+[[nodiscard]] size_t MeasurementsIn(size_t contestants);
+
 // Whether two runs of a matmul differ by no more than rounding to `precision` and summing in
 // another order explain.
 [[nodiscard]] bool Agree(std::span<const double> values, std::span<const double> reference,

@@ -118,7 +118,7 @@ class Lowering {
     const int input = reshape.inputs[0];
     const int result = reshape.outputs[0];
     auto* expression = Open<Expression>(input);
-    if (Open<OpenMatmul>(input) != nullptr ||
+    if (HostFor(input, result) != nullptr ||
         (expression != nullptr && expression->Reshape(ShapeOf(result)))) {
       return Continue(input, reshape);
     }
@@ -160,13 +160,22 @@ class Lowering {
     });
   }
 
+  // The open matmul of `value`, if it could go on to write `result`.
+  OpenMatmul* HostFor(int value, int result) {
+    auto* matmul = Open<OpenMatmul>(value);
+    if (matmul == nullptr || CountOf(ShapeOf(value)) != CountOf(ShapeOf(result))) return nullptr;
+    const std::vector<int>& heads = states_[result].heads;
+    if (heads.empty() || graph_.values[value].internal) return matmul;
+    // As in x + x · w written over x, which only separate steps get right.
+    const auto clobbered = [&](const View* operand) {
+      return binding_.IsOverwritten(*operand) && binding_.overwritten_by[operand->slot] == heads[0];
+    };
+    return std::ranges::any_of(matmul->Factors(), clobbered) ? nullptr : matmul;
+  }
+
   bool FoldIntoMatmul(const Operation& operation) {
     const int result = operation.outputs[0];
-    const auto host = [&](size_t side) {
-      const int value = operation.inputs[side];
-      return CountOf(ShapeOf(value)) == CountOf(ShapeOf(result)) ? Open<OpenMatmul>(value)
-                                                                 : nullptr;
-    };
+    const auto host = [&](size_t side) { return HostFor(operation.inputs[side], result); };
     if (operation.op == Op::kMultiply && host(0) != nullptr && host(1) != nullptr) {
       for (const size_t gate : {0, 1}) {
         if (!host(gate)->AbsorbUp(*host(1 - gate), TypeOf(result))) continue;

@@ -32,6 +32,8 @@ bool OpenMatmul::AbsorbAddend(const View& addend, bool whole, bool overwritten, 
   const bool can_be_bias = IsLinear() && !step_.bias && !overwritten;
   if (can_be_bias && (!whole || step_.residual)) {
     step_.bias = view;
+    // The graph never holds the sum of product and bias alone, so it gives it no type.
+    if (step_.residual) step_.staging = AccumulatorOf(step_.a.type);
   } else if (!step_.residual) {
     step_.residual = view;
     residual_overwritten_ = overwritten;
@@ -84,6 +86,10 @@ OpenMatmul OpenMatmul::Half(int which) const {
   if (step_.bias) half.step_.bias = step_.bias->Slice(2, which * n, n);
   if (step_.residual) half.step_.residual = step_.residual->Slice(2, which * n, n);
   return half;
+}
+
+std::vector<const View*> OpenMatmul::Factors() const {
+  return {&step_.a, &step_.b, step_.up ? &step_.up->b : &step_.b};
 }
 
 MatmulStep OpenMatmul::Into(const View& out) const {

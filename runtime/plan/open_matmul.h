@@ -26,6 +26,8 @@ class OpenMatmul {
   [[nodiscard]] bool CanHalve(int64_t columns) const;
   [[nodiscard]] OpenMatmul Half(int which) const;
 
+  // The operands of its products.
+  [[nodiscard]] std::vector<const View*> Factors() const;
   // [batch, m, n]
   [[nodiscard]] Dims shape() const { return {step_.batch(), step_.m(), step_.n()}; }
   [[nodiscard]] MatmulStep Into(const View& out) const;

@@ -11,11 +11,6 @@ namespace {
 
 constexpr int64_t kPadding = 16;
 
-DType WiderThan(DType type) {
-  if (IsFp8(type)) return DType::kF16;
-  return IsHalf(type) ? DType::kF32 : DType::kF64;
-}
-
 // Applies to `value` the scales and bias of `step`.
 Expression Linear(Expression value, const MatmulStep& step) {
   if (step.alpha != 1) value.Combine(Opcode::kMultiply, Expression::Constant(step.alpha));
@@ -60,8 +55,10 @@ class Rewriter {
       case Remedy::kCopyB:
         step.b = Convert(step.b.Transposed(), step.b.type, step.n(), step.k()).Transposed();
         return EmitMatmul(step);
+      case Remedy::kWidenToHalf:
+        return Widen(DType::kF16);
       case Remedy::kWiden:
-        return Widen();
+        return Widen(IsFp8(step.a.type) || IsHalf(step.a.type) ? DType::kF32 : DType::kF64);
       case Remedy::kNone:
         Fail(ErrorKind::kUnavailable, "nothing here can run ", Summarize(step), ": ", reason_);
     }
@@ -92,7 +89,7 @@ class Rewriter {
   void SplitGate(const Up& up) {
     reason_ = "no kernel takes both halves of this gate at once";
     const int64_t n = step_.n();
-    const DType type = step_.StagedType();
+    const DType type = step_.bias || up.bias ? SumType() : step_.StagedType();
     const auto product = [&](const View& b) {
       View sums = NewTemporary(slots_, type, {step_.batch(), step_.m(), b.shape[2]});
       EmitMatmul({.a = step_.a, .b = b, .out = sums, .staging = type});
@@ -131,9 +128,8 @@ class Rewriter {
     FinishSums(Expression::Load(sums));
   }
 
-  void Widen() {
+  void Widen(DType type) {
     MatmulStep step = step_;
-    const DType type = WiderThan(step.a.type);
     // Each keeps its densest axis, so that converting it is one sweep.
     for (View* operand : {&step.a, &step.b}) {
       const bool transposed = !LeadingDimension(*operand, 2) && LeadingDimension(*operand, 1);

@@ -137,10 +137,13 @@ std::vector<Task> Tuner::Tune(const Task& task, const TuningKey& key, Resolver& 
   TunedProblem result{.problem = Summarize(task.step), .candidates = routes.size()};
   Rig rig(resolver.context(), resolver.options(), task.step);
   const DType precision = PrecisionOf(std::get<MatmulStep>(task.step));
+  auto advance = [&, done = size_t{0}]() mutable {
+    if (progress_) progress_(result.problem, done++, routes.size() + MeasurementsIn(routes.size()));
+  };
   std::vector<double> reference;
   std::vector<Route> valid;
   for (Route& route : routes) {
-    if (progress_) progress_(result.problem, &route - routes.data(), routes.size());
+    advance();
     try {
       const std::vector<double> values = rig.Evaluate(route.tasks, resolver.slots());
       if (valid.empty()) reference = values;
@@ -150,7 +153,7 @@ std::vector<Task> Tuner::Tune(const Task& task, const TuningKey& key, Resolver& 
     }
   }
   const Verdict verdict = RunContest(valid.size(), [&](size_t i) {
-    if (progress_) progress_(result.problem, routes.size(), routes.size());
+    advance();
     return rig.Time(valid[i].tasks, resolver.slots());
   });
 

@@ -120,8 +120,8 @@ byoblas_status byoblas_graph_describe(const byoblas_graph* graph,
 byoblas_status byoblas_graph_profile(const byoblas_graph* graph, const byoblas_arguments* arguments,
                                      const char** report);
 
-// Told of each candidate before it is timed. A result other than 0 cancels the tuning. It may not
-// call byoblas.
+// Called before each check or timing of a candidate. A result other than 0 cancels the tuning. It
+// may not call byoblas.
 typedef int (*byoblas_progress)(void* context, const char* problem, size_t done, size_t total);
 
 // Times every candidate for each matmul of such a call, on scratch buffers, and keeps the winners,
