@@ -1,0 +1,69 @@
+// How the blocks of a cluster pass each other partial sums. Before sm_90 there are no clusters, and
+// none of this runs.
+//
+// A block's inbox is a barrier that counts the bytes sent to it, so the exchange needs no fence and
+// no barrier across the cluster once the predecessor has ended.
+#pragma once
+
+#include "contrib/kernels/matmul/instructions.cuh"
+
+namespace byoblas::kernels::matmul {
+
+// Every thread of the cluster calls this before any of them sends.
+__device__ inline void OpenInbox(Shared inbox, int expected_bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (threadIdx.x == 0) {
+    asm volatile(
+        "mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(inbox)
+        : "memory");
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(inbox),
+                 "r"(expected_bytes)
+                 : "memory");
+  }
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
+                   : "memory");
+#endif
+}
+
+// The same address in the block with this rank.
+__device__ inline Shared InBlock(int rank, Shared address) {
+#if __CUDA_ARCH__ >= 900
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+#endif
+  return address;
+}
+
+// Both addresses come from InBlock.
+__device__ inline void Send(Shared inbox, Shared to, float value) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(to),
+      "f"(value), "r"(inbox)
+      : "memory");
+#endif
+}
+
+__device__ inline void Send(Shared inbox, Shared to, float4 values) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "[%5];" ::"r"(to),
+      "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w), "r"(inbox)
+      : "memory");
+#endif
+}
+
+__device__ inline void AwaitInbox(Shared inbox) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], 0;"
+      "@!done bra again; }" ::"r"(inbox)
+      : "memory");
+#endif
+}
+
+}  // namespace byoblas::kernels::matmul

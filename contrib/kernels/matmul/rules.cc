@@ -1,0 +1,166 @@
+#include "contrib/kernels/matmul/rules.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace byoblas::kernels::matmul {
+namespace {
+
+using runtime::DeviceInfo;
+
+constexpr int kMaxTokens = 2 * kGroupTokens;
+constexpr int kMaxTiles = 8;
+
+// What the card reads from L2 in the time by which our launch is cheaper than the vendor's.
+constexpr double kLaunchBytes = 10e6;
+
+int TokensOf(const Problem& problem) { return std::min(problem.m, kMaxTokens); }
+int MaxSplitOf(const DeviceInfo& device) { return device.architecture >= 90 ? kMaxSplit : 1; }
+
+int64_t BlocksOf(const Problem& problem, const Tiling& tiling) {
+  return ScheduleOf(problem, tiling).blocks();
+}
+
+// The tiles of the whole problem, each of which reads its weights anew.
+int64_t TilesOf(const Problem& problem) {
+  return BlocksOf(problem, {.family = Family::kResident, .tokens = kMaxTokens, .tiles = 1});
+}
+
+// The weights that all blocks read. A shallow block costs as much time as one of a whole step.
+double TrafficOf(const Problem& problem) {
+  return static_cast<double>(TilesOf(problem)) * kTileFeatures * std::max(problem.k, kStepDepth) *
+         kElementBytes;
+}
+
+// Whether the cost is the launch, or else one pass over the weights, and not arithmetic.
+bool SuitsUs(const Problem& problem, double launches) {
+  return TrafficOf(problem) <= launches * kLaunchBytes ||
+         (problem.m <= kMaxTokens && problem.k >= 2 * kStepDepth);
+}
+
+// With the smallest cluster that holds the depth.
+Tiling Resident(const Problem& problem, int tokens, int tiles, int steps, bool eager) {
+  const auto split = std::bit_ceil(static_cast<unsigned>(CeilDiv(problem.k, steps * kStepDepth)));
+  return {.family = Family::kResident,
+          .tokens = tokens,
+          .tiles = tiles,
+          .split = static_cast<int>(split),
+          .eager = eager,
+          .steps = steps};
+}
+
+// With as many stages as leave room for a second block. Nothing if that is too few to keep busy.
+std::optional<Tiling> Streaming(const Problem& problem, const DeviceInfo& device, int tiles,
+                                int slices, int split) {
+  constexpr size_t kReservedBytes = 1024;  // That the system takes for each block.
+  Tiling tiling = {.tokens = TokensOf(problem), .tiles = tiles, .split = split, .slices = slices};
+  const int chunks = CeilDiv(problem.k, slices * kWarpDepth * split);
+  const int most = std::clamp(chunks, 2, kMaxStages);
+  for (tiling.stages = most; tiling.stages >= std::min(most, slices > 1 ? 3 : 2); --tiling.stages) {
+    if (!CanRun(problem, tiling, device)) continue;
+    const size_t bytes = ScheduleOf(problem, tiling).launch.shared_bytes;
+    if (2 * bytes + kReservedBytes <= device.shared_memory_bytes) return tiling;
+  }
+  return std::nullopt;
+}
+
+// If the weights fit in the registers of blocks that all run at once.
+std::optional<Tiling> DefaultResident(const Problem& problem, const DeviceInfo& device) {
+  // Only a short kernel needs its successor's weights to be on their way before it starts.
+  const bool eager = problem.stable && problem.m <= kGroupTokens;
+  const auto shallowest = [&](int tiles) {
+    const Tiling three = Resident(problem, TokensOf(problem), tiles, 3, eager);
+    const Tiling four = Resident(problem, TokensOf(problem), tiles, 4, eager);
+    return four.split < three.split ? four : three;
+  };
+  const Tiling narrow = shallowest(1);
+  if (CanRun(problem, narrow, device) && BlocksOf(problem, narrow) <= device.multiprocessors &&
+      !(eager && problem.depth_inner)) {
+    return narrow;
+  }
+  const Tiling wide = shallowest(2);
+  if (CanRun(problem, wide, device) && BlocksOf(problem, wide) <= 2 * device.multiprocessors) {
+    return wide;
+  }
+  return std::nullopt;
+}
+
+// Aims for two blocks on each multiprocessor, which share the depth, and then for deep chunks.
+std::optional<Tiling> DefaultStreaming(const Problem& problem, const DeviceInfo& device) {
+  const int64_t all_tiles = TilesOf(problem);
+  const int slots = 2 * device.multiprocessors;
+  const auto can_split = [&](int split, int least_depth) {
+    return split <= MaxSplitOf(device) && problem.k / split >= least_depth;
+  };
+  int split = can_split(2, 1024) && 2 * all_tiles <= int64_t{kMaxTiles} * slots ? 2 : 1;
+  const int64_t even_tiles = (all_tiles * split + slots - 1) / slots;
+  int tiles = even_tiles <= kMaxTiles ? static_cast<int>(even_tiles) : kMaxTiles / 2;
+  // A row of [k, n] weights should be a whole line.
+  if (!problem.depth_inner) tiles = CeilDiv(tiles, 4) * 4;
+  while (all_tiles * split / tiles < device.multiprocessors * 3 / 4 && can_split(2 * split, 256)) {
+    split *= 2;
+  }
+  for (int slices = 8; slices >= 1; slices /= 2) {
+    if (slices > 1 && slices * kWarpDepth * split > problem.k) continue;
+    if (const auto tiling = Streaming(problem, device, tiles, slices, split)) return tiling;
+  }
+  return std::nullopt;
+}
+
+void AddResident(const Problem& problem, const DeviceInfo& device, std::vector<Tiling>& tilings) {
+  for (const int tokens : {TokensOf(problem), std::min(problem.m, kGroupTokens)}) {
+    for (const int tiles : {1, 2}) {
+      for (const int steps : {3, 4}) {
+        for (const bool eager : {false, true}) {
+          const Tiling tiling = Resident(problem, tokens, tiles, steps, eager);
+          if (CanRun(problem, tiling, device) &&
+              BlocksOf(problem, tiling) <= 3 * device.multiprocessors) {
+            tilings.push_back(tiling);
+          }
+        }
+      }
+    }
+  }
+}
+
+void AddStreaming(const Problem& problem, const DeviceInfo& device, std::vector<Tiling>& tilings) {
+  for (int tiles = 1; tiles <= kMaxTiles; ++tiles) {
+    for (int split = 1; split <= MaxSplitOf(device); split *= 2) {
+      for (int slices = 1; slices <= 8; slices *= 2) {
+        const auto tiling = Streaming(problem, device, tiles, slices, split);
+        if (!tiling || tiles * slices < 8 || slices * kWarpDepth * split > problem.k) continue;
+        // Splitting, or an odd number of tiles, can only serve to fill the card once.
+        const int64_t blocks = BlocksOf(problem, *tiling);
+        const bool fills_card = blocks >= device.multiprocessors * 2 / 3;
+        const bool may_overflow = split == 1 && std::has_single_bit(static_cast<unsigned>(tiles));
+        if (fills_card && (blocks <= 2 * device.multiprocessors || may_overflow)) {
+          tilings.push_back(*tiling);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Tiling> DefaultTiling(const Problem& problem, const DeviceInfo& device) {
+  if (!SuitsUs(problem, 1)) return std::nullopt;
+  const std::optional<Tiling> resident = DefaultResident(problem, device);
+  return resident ? resident : DefaultStreaming(problem, device);
+}
+
+std::vector<Tiling> PlausibleTilings(const Problem& problem, const DeviceInfo& device) {
+  std::vector<Tiling> all;
+  if (const auto tiling = DefaultTiling(problem, device)) all.push_back(*tiling);
+  if (SuitsUs(problem, 2)) {
+    AddResident(problem, device, all);
+    AddStreaming(problem, device, all);
+  }
+  std::vector<Tiling> distinct;
+  for (const Tiling& tiling : all) {
+    if (std::ranges::find(distinct, tiling) == distinct.end()) distinct.push_back(tiling);
+  }
+  return distinct;
+}
+
+}  // namespace byoblas::kernels::matmul

@@ -1,0 +1,20 @@
+// Which tilings are worth running. docs/kernels.md gives the measurements behind the rules.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "contrib/kernels/matmul/tiling.h"
+#include "runtime/device/device.h"
+
+namespace byoblas::kernels::matmul {
+
+// The tiling to use without tuning. Nothing if the vendor's library, or a norm of its own, wins.
+[[nodiscard]] std::optional<Tiling> DefaultTiling(const Problem& problem,
+                                                  const runtime::DeviceInfo& device);
+
+// Every tiling that might win, starting with the default if there is one.
+[[nodiscard]] std::vector<Tiling> PlausibleTilings(const Problem& problem,
+                                                   const runtime::DeviceInfo& device);
+
+}  // namespace byoblas::kernels::matmul
