@@ -9,6 +9,7 @@
 namespace byoblas::fake {
 namespace {
 
+// The real library gives all handles one address. These differ, so that their use can be traced.
 auto& handles = *new Table<cublasLtHandle_t>("cuBLASLt handle");
 
 void UseHandle(cublasLtHandle_t handle) {

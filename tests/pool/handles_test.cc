@@ -43,15 +43,16 @@ TEST_F(Handles, ShortLivedThreadsLeaveNothingBehind) {
   EXPECT_TRUE(memory.IsFlat());
 }
 
+// With cuBLAS, because the real cuBLASLt gives all its handles one address.
 TEST_F(Handles, LiveThreadsHaveTheirOwnAndLaterOnesInheritThem) {
   constexpr size_t kThreads = 4;
   const auto handles_of_a_wave = [] {
     std::vector<void*> handles(kThreads);
     std::latch all_alive(kThreads);
     InThreads(kThreads, [&](size_t i) {
-      EXPECT_NO_THROW(handles[i] = pool::Handle("cublaslt", kGpu));
+      EXPECT_NO_THROW(handles[i] = pool::Handle("cublas", kGpu));
       all_alive.arrive_and_wait();
-      EXPECT_EQ(pool::Handle("cublaslt", kGpu), handles[i]);
+      EXPECT_EQ(pool::Handle("cublas", kGpu), handles[i]);
     });
     return std::set(handles.begin(), handles.end());
   };
@@ -61,7 +62,7 @@ TEST_F(Handles, LiveThreadsHaveTheirOwnAndLaterOnesInheritThem) {
   EXPECT_GE(between.idle_entries, kThreads);
   EXPECT_EQ(handles_of_a_wave(), first);
   EXPECT_EQ(Stats().entries, between.entries);
-  EXPECT_EQ(Stats().lt_handles, kThreads);
+  EXPECT_EQ(Stats().blas_handles, kThreads);
 }
 
 TEST_F(Handles, ThreadsSharingAGraphKeepTheirOwnStreamAndBias) {
