@@ -6,6 +6,7 @@
 #include "contrib/cublas/provider.h"
 #include "contrib/cuda/device.h"
 #include "contrib/kernels/general_provider.h"
+#include "contrib/kernels/matmul/provider.h"
 #include "runtime/plan/backend.h"
 
 namespace byoblas::runtime {
@@ -18,7 +19,8 @@ std::span<const Backend> Backends() {
       },
       {
           .devices = cuda::Devices(),
-          .providers = {cublas::LtProvider(), kernels::GeneralProvider()},
+          .providers = {kernels::MatmulProvider(), cublas::LtProvider(),
+                        kernels::GeneralProvider()},
           .handles = {&cublas::kLtHandle, &cublas::kBlasHandle},
       },
   };

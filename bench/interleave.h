@@ -19,7 +19,8 @@ using Clock = std::chrono::steady_clock;
 // Each round calls `measure(i)` once for every i below `count`, in a new order. Returns the
 // medians.
 template <typename Measure>
-[[nodiscard]] std::vector<double> InterleavedMedians(size_t count, int rounds, Measure measure) {
+[[nodiscard]] std::vector<double> InterleavedMedians(size_t count, int rounds,
+                                                     const Measure& measure) {
   std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   std::mt19937 random(count);

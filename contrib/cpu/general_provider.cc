@@ -80,7 +80,10 @@ class Elementwise final : public runtime::Implementation {
     for (int64_t done = 0; done < rows_; ++done) {
       for (int64_t column = 0; column < shape.back(); column += kBlock)
         Interpret(call, row, column);
-      for (size_t axis = shape.size() - 1; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+      for (size_t axis = shape.size() - 1; axis-- > 0;) {
+        if (++row[axis] < shape[axis]) break;
+        row[axis] = 0;
+      }
     }
   }
 

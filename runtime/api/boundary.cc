@@ -1,6 +1,5 @@
 #include "runtime/api/boundary.h"
 
-#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <utility>
@@ -17,9 +16,8 @@ static_assert(static_cast<int>(ErrorKind::kInternal) == BYOBLAS_INTERNAL);
 thread_local std::array<char, 2048> last_error = {};
 
 byoblas_status Report(byoblas_status status, std::string_view subject, const char* message) {
-  std::snprintf(last_error.data(), last_error.size(), "%.*s%s%s",
-                static_cast<int>(std::min<size_t>(subject.size(), 512)), subject.data(),
-                subject.empty() ? "" : ": ", message);
+  const size_t used = subject.copy(last_error.data(), last_error.size() / 4);
+  std::snprintf(&last_error[used], last_error.size() - used, "%s%s", used > 0 ? ": " : "", message);
   return status;
 }
 

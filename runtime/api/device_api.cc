@@ -23,7 +23,7 @@ byoblas_status WithThisThreadsContext(DLDevice id, const Body& body) {
   return Guard("", [&] {
     Device& device = OpenDevice(id);
     Entry& entry = ThisThreadsEntry();
-    const std::lock_guard lock(entry.mutex);
+    const EntryLock lock(entry);
     const DeviceScope scope(device);
     body(entry.ContextOf(device));
   });
@@ -32,7 +32,7 @@ byoblas_status WithThisThreadsContext(DLDevice id, const Body& body) {
 template <typename Body>
 byoblas_status ThenWait(DLDevice id, Stream stream, const Body& enqueue) {
   return Guard("", [&] {
-    Device& device = OpenDevice(id);
+    Device& device = OpenDevice(IsPinned(id) ? DeviceOfPinned(id, stream != nullptr) : id);
     const SlowScope scope(device);
     if (device.CaptureId(stream))
       Fail(ErrorKind::kInvalidArgument, "cannot wait for a stream that is capturing");

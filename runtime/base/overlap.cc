@@ -7,21 +7,58 @@
 namespace byoblas::runtime {
 namespace {
 
-// The bytes that a view touches, leaving out the axes that step by whole periods.
-Extent ExtentModulo(const View& view, int64_t period) {
-  Extent extent{view.offset, view.offset + SizeOf(view.type)};
-  for (size_t axis = 0; axis < view.rank(); ++axis) {
-    const int64_t step = view.strides[axis] * SizeOf(view.type);
-    if (step % period != 0) (step < 0 ? extent.begin : extent.end) += (view.shape[axis] - 1) * step;
-  }
-  return extent;
-}
+// A view of which some axes have been set aside.
+struct Part {
+  const View& view;
+  uint64_t axes = ~uint64_t{0};
 
-bool Interleave(const View& a, const View& b, int64_t distance, int64_t period) {
-  const Extent first = ExtentModulo(a, period);
-  const Extent second = ExtentModulo(b, period);
-  const int64_t start = ((distance + second.begin - first.begin) % period + period) % period;
-  return start >= first.end - first.begin && start + (second.end - second.begin) <= period;
+  [[nodiscard]] int64_t Step(size_t axis) const {
+    return (axes >> axis & 1) != 0 ? view.strides[axis] * SizeOf(view.type) : 0;
+  }
+
+  // Sets aside the axes that step by whole periods.
+  [[nodiscard]] Part Modulo(int64_t period) const {
+    Part rest = *this;
+    for (size_t axis = 0; axis < view.rank(); ++axis) {
+      if (Step(axis) % period == 0) rest.axes &= ~(uint64_t{1} << axis);
+    }
+    return rest;
+  }
+
+  [[nodiscard]] Extent extent() const {
+    Extent extent{view.offset, view.offset + SizeOf(view.type)};
+    for (size_t axis = 0; axis < view.rank(); ++axis) {
+      (Step(axis) < 0 ? extent.begin : extent.end) += (view.shape[axis] - 1) * Step(axis);
+    }
+    return extent;
+  }
+};
+
+// Taking a stride as a period, both parts repeat. If they then fit within one period together, they
+// meet only if they do so there, which is the same question with fewer axes.
+bool MayMeet(const Part& a, const Part& b, int64_t distance) {
+  if (a.extent().end <= distance + b.extent().begin ||
+      distance + b.extent().end <= a.extent().begin) {
+    return false;
+  }
+  int64_t best_period = 0;
+  int64_t best_distance = 0;
+  for (const Part* part : {&a, &b}) {
+    for (size_t axis = 0; axis < part->view.rank(); ++axis) {
+      const int64_t period = std::abs(part->Step(axis));
+      if (period <= best_period) continue;
+      const Extent first = a.Modulo(period).extent();
+      const Extent second = b.Modulo(period).extent();
+      const int64_t ahead = ((distance + second.begin - first.begin) % period + period) % period;
+      for (const int64_t start : {first.begin + ahead, first.begin + ahead - period}) {
+        const int64_t end = start + second.end - second.begin;
+        if (std::max(first.end, end) - std::min(first.begin, start) > period) continue;
+        best_period = period;
+        best_distance = start - second.begin;
+      }
+    }
+  }
+  return best_period == 0 || MayMeet(a.Modulo(best_period), b.Modulo(best_period), best_distance);
 }
 
 }  // namespace
@@ -42,17 +79,7 @@ bool MayOverlapItself(const View& view) {
 }
 
 bool MayOverlap(const View& a, const View& b, int64_t distance) {
-  if (a.count() == 0 || b.count() == 0) return false;
-  const Extent first = a.extent();
-  const Extent second = b.extent();
-  if (first.end <= distance + second.begin || distance + second.end <= first.begin) return false;
-  for (const View* view : {&a, &b}) {
-    for (const int64_t stride : view->strides) {
-      const int64_t period = std::abs(stride) * SizeOf(view->type);
-      if (period != 0 && Interleave(a, b, distance, period)) return false;
-    }
-  }
-  return true;
+  return a.count() > 0 && b.count() > 0 && MayMeet({a}, {b}, distance);
 }
 
 }  // namespace byoblas::runtime

@@ -32,6 +32,11 @@ namespace byoblas::runtime {
   return {device.device_type == kDLCUDAManaged ? kDLCUDA : device.device_type, device.device_id};
 }
 
+// Where work runs that has only pinned memory to go by.
+[[nodiscard]] constexpr DLDevice DeviceOfPinned(DLDevice pinned, bool has_stream) {
+  return has_stream ? DLDevice{kDLCUDA, pinned.device_id} : DLDevice{kDLCPU, 0};
+}
+
 [[nodiscard]] constexpr bool SameDevice(DLDevice a, DLDevice b) {
   return a.device_type == b.device_type && a.device_id == b.device_id;
 }

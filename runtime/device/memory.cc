@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <thread>
 #include <utility>
 
 #include "runtime/base/error.h"
@@ -18,6 +19,9 @@ struct Retired {
 
 struct Queue {
   std::list<Retired> items;
+  int batches = 0;  // Taken out, and being worked on.
+
+  void AfterFork() { batches = 0; }
 };
 
 // Returns what is held afterwards on such devices.
@@ -32,6 +36,7 @@ class Allocation : public Resource {
   Allocation(Device& device, size_t bytes)
       : device_(device), bytes_(static_cast<ptrdiff_t>(bytes)), data_(device.Allocate(bytes)) {
     if (data_ == nullptr) {
+      Collect(/*wait=*/true);  // Outgrown scratch may be all that is in the way.
       device.TrimMemory();
       data_ = device.Allocate(bytes);
     }
@@ -58,13 +63,19 @@ class Allocation : public Resource {
 // Puts back on the queue whatever is still in the list, also when a device fails.
 struct Batch {
   std::list<Retired> items;
+  bool alone = false;  // No other thread had taken any out.
 
-  Batch() { items.swap(Global<Queue>()->items); }
+  Batch() {
+    const Global<Queue> queue;
+    items.swap(queue->items);
+    alone = queue->batches++ == 0;
+  }
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
   ~Batch() {
     const Global<Queue> queue;
     queue->items.splice(queue->items.begin(), items);
+    --queue->batches;
   }
 };
 
@@ -99,9 +110,14 @@ void Retire(Device& device, std::shared_ptr<Event> fence, std::shared_ptr<const 
 
 void Collect(bool wait) {
   // Destroying one resource may retire the buffers that it held.
-  for (bool progress = true; progress;) {
-    Batch batch;
-    progress = batch.items.remove_if([&](Retired& item) { return Destroy(item, wait); }) > 0;
+  for (bool again = true; again;) {
+    {
+      Batch batch;
+      again = batch.items.remove_if([&](Retired& item) { return Destroy(item, wait); }) > 0;
+      if (!wait || batch.alone) continue;
+    }
+    again = true;
+    std::this_thread::yield();
   }
 }
 

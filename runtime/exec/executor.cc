@@ -74,9 +74,22 @@ void Executor::MarkStable(size_t input) {
   Reconfigure([&] { shared_.stable[input] = true; });
 }
 
-void Executor::Call(const Arguments& arguments, Stream stream, bool launch) const {
+void Executor::Run(const Arguments& arguments, Stream stream) const {
   Entry& entry = ThisThreadsEntry();
-  const std::lock_guard lock(entry.mutex);
+  const EntryLock lock(entry);
+  const Dispatch dispatch = LookUp(entry, arguments, stream);
+  CheckAddresses(graph_, dispatch.plan, entry.slots);
+  const ProfilerRange range(*dispatch.plan.device, graph_.name.c_str());
+  Launch(dispatch);
+}
+
+void Executor::Prepare(const Arguments& arguments, Stream stream) const {
+  Entry& entry = ThisThreadsEntry();
+  const EntryLock lock(entry);
+  Reserve(LookUp(entry, arguments, stream));
+}
+
+Dispatch Executor::LookUp(Entry& entry, const Arguments& arguments, Stream stream) const {
   ReadSignature(arguments, stream != nullptr, entry.signature, entry.slots);
   entry.signature.push_back(static_cast<int64_t>(epoch_.load(std::memory_order_relaxed)));
 
@@ -87,14 +100,7 @@ void Executor::Call(const Arguments& arguments, Stream stream, bool launch) cons
     entry.plans.Insert(key, {id_, FindOrMakePlan(entry, arguments, stream)});
     kept = entry.plans.Find(key);
   }
-  const Plan& plan = *static_cast<const Plan*>(kept->value.get());
-  if (launch) CheckAddresses(graph_, plan, entry.slots);
-
-  const DeviceScope scope(*plan.device);
-  const Dispatch dispatch{entry, plan, *kept, stream, plan.device->CaptureId(stream)};
-  if (!launch) return Reserve(dispatch);
-  const ProfilerRange range(*plan.device, graph_.name.c_str());
-  Launch(dispatch);
+  return {entry, *static_cast<const Plan*>(kept->value.get()), *kept, stream};
 }
 
 std::shared_ptr<const Plan> Executor::FindOrMakePlan(Entry& entry, const Arguments& arguments,
@@ -127,7 +133,7 @@ std::shared_ptr<const Plan> Executor::FindOrMakePlan(Entry& entry, const Argumen
 template <typename Body>
 auto Executor::Study(const Arguments& arguments, const Body& body) const {
   Entry& entry = ThisThreadsEntry();
-  const std::lock_guard entry_lock(entry.mutex);
+  const EntryLock entry_lock(entry);
   const std::lock_guard lock(mutex_);
   const Binding binding = BindAll(arguments);
   Device& device = OpenDevice(DeviceOf(graph_, arguments, /*has_stream=*/false));

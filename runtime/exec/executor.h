@@ -3,12 +3,13 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "runtime/base/fork_aware_mutex.h"
+#include "runtime/exec/launch.h"
 #include "runtime/plan/plan.h"
 #include "runtime/plan/tuner.h"
 #include "runtime/pool/pool.h"
@@ -34,8 +35,8 @@ class Executor {
   void SetConstants(std::span<const DLTensor> tensors);
   void MarkStable(size_t input);
 
-  void Run(const Arguments& arguments, Stream stream) const { Call(arguments, stream, true); }
-  void Prepare(const Arguments& arguments, Stream stream) const { Call(arguments, stream, false); }
+  void Run(const Arguments& arguments, Stream stream) const;
+  void Prepare(const Arguments& arguments, Stream stream) const;
 
   [[nodiscard]] Plan Describe(const Arguments& arguments) const;
   [[nodiscard]] Profile TimeSteps(const Arguments& arguments) const;
@@ -52,7 +53,8 @@ class Executor {
     LruCache<std::shared_ptr<const Plan>> plans{256};
   };
 
-  void Call(const Arguments& arguments, Stream stream, bool launch) const;
+  // Leaves the tensors' addresses in the entry, which must be locked.
+  [[nodiscard]] Dispatch LookUp(Entry& entry, const Arguments& arguments, Stream stream) const;
   [[nodiscard]] std::shared_ptr<const Plan> FindOrMakePlan(Entry& entry, const Arguments& arguments,
                                                            Stream stream) const;
   // Calls `body` with the call's binding and context, under both locks and in a SlowScope.
@@ -68,7 +70,7 @@ class Executor {
   const uint64_t id_ = NewId();
   // Part of every plan's key, and replaced whenever the settings change.
   std::atomic<uint64_t> epoch_ = NewId();
-  mutable std::mutex
+  mutable ForkAwareMutex
       mutex_;  // Taken after an entry's, and never by a call whose thread has the plan.
   mutable Shared shared_;
 };

@@ -88,7 +88,7 @@ Context& ContextFor(const Dispatch& dispatch) {
 // Readies the lane for the plan, and returns its scratch.
 std::byte* Occupy(const Dispatch& dispatch, Lane& lane) {
   const Plan& plan = dispatch.plan;
-  std::byte* scratch = lane.Scratch(plan.scratch_bytes).get();
+  std::byte* scratch = lane.Scratch(plan.scratch_bytes, dispatch.kept.owner).get();
   if (!plan.constants.memory.empty()) lane.Pin(dispatch.kept);
   if (UsesOurMemory(plan)) lane.PrepareFence();
   return scratch;
@@ -98,9 +98,11 @@ std::byte* Occupy(const Dispatch& dispatch, Lane& lane) {
 
 void Reserve(const Dispatch& dispatch) {
   const Plan& plan = dispatch.plan;
+  const DeviceScope scope(*plan.device);
+  const std::optional<uint64_t> capture = plan.device->CaptureId(dispatch.stream);
   Context& context = ContextFor(dispatch);
   dispatch.entry.slots.reserve(plan.slots.size());
-  if (dispatch.capture || (!plan.replay && !UsesOurMemory(plan))) return;
+  if (capture || (!plan.replay && !UsesOurMemory(plan))) return;
   Lane& lane = context.LaneOf(dispatch.stream);
   Occupy(dispatch, lane);
   if (plan.replay) std::ignore = lane.replays();
@@ -108,9 +110,11 @@ void Reserve(const Dispatch& dispatch) {
 
 void Launch(const Dispatch& dispatch) {
   const Plan& plan = dispatch.plan;
+  const DeviceScope scope(*plan.device);
+  const std::optional<uint64_t> capture = plan.device->CaptureId(dispatch.stream);
   Context& context = ContextFor(dispatch);
   ++dispatch.entry.counters.calls;
-  if (dispatch.capture) return LaunchIntoCapture(dispatch, context, *dispatch.capture);
+  if (capture) return LaunchIntoCapture(dispatch, context, *capture);
   if (!plan.replay && !UsesOurMemory(plan)) {
     return EnqueueSteps(dispatch, {context, dispatch.stream}, nullptr);
   }

@@ -1,9 +1,5 @@
-// Putting a plan on a stream. Both functions need the entry's lock and a DeviceScope.
+// Putting a plan on a stream. Both functions need the entry's lock.
 #pragma once
-
-#include <cstdint>
-#include <memory>
-#include <optional>
 
 #include "runtime/plan/plan.h"
 #include "runtime/pool/pool.h"
@@ -15,7 +11,6 @@ struct Dispatch {
   const Plan& plan;
   const Kept& kept;  // Owns the plan.
   Stream stream;
-  std::optional<uint64_t> capture;  // The caller's, if the stream is in one.
 };
 
 // Creates all that Launch would, and enqueues nothing.

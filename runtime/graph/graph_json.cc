@@ -16,6 +16,9 @@ using Json = nlohmann::json;
 
 constexpr ErrorKind kInvalid = ErrorKind::kInvalidGraph;
 
+// Each call checks every output against every other tensor.
+constexpr size_t kMaxOutputs = 4096;
+
 [[noreturn]] void Unexpected(const char* expected, const Json& found) {
   Fail(kInvalid, "expected ", expected, ", but got ", found.dump(-1, ' ', true).substr(0, 80));
 }
@@ -27,7 +30,9 @@ const Json::array_t& AsArray(const Json& json) {
 
 // The old dialect wraps scalars in arrays, and writes numbers as strings.
 const Json& Unwrapped(const Json& json) {
-  return json.is_array() && json.size() == 1 ? Unwrapped(json.front()) : json;
+  const Json* scalar = &json;
+  while (scalar->is_array() && scalar->size() == 1) scalar = &scalar->front();
+  return *scalar;
 }
 
 const std::string& AsString(const Json& json) {
@@ -132,6 +137,9 @@ class Reader {
 
     graph_.outputs = Required(root, "heads", [&](const Json& json) { return AsEdges(json); });
     if (graph_.outputs.empty()) Fail(kInvalid, "\"heads\" is empty, so the graph has no output");
+    if (graph_.outputs.size() > kMaxOutputs) {
+      Fail(kInvalid, graph_.outputs.size(), " outputs are past the limit of ", kMaxOutputs);
+    }
 
     const auto order = Optional(root, "arg_nodes", [&](const Json& json) { return AsOrder(json); });
     for (const int64_t node : order.value_or(arguments_)) {

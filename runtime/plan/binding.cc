@@ -111,9 +111,7 @@ DLDevice DeviceOf(const Graph& graph, const Arguments& arguments, bool has_strea
       ++slot;
     }
   }
-  if (chosen) return *chosen;
-  return has_stream ? DLDevice{kDLCUDA, arguments.outputs[0].device.device_id}
-                    : DLDevice{kDLCPU, 0};
+  return chosen.value_or(DeviceOfPinned(arguments.outputs[0].device, has_stream));
 }
 
 void CheckInPlace(const Graph& graph, const Binding& binding, std::span<const Task> tasks) {

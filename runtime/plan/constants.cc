@@ -105,7 +105,7 @@ Constants::Placement Constants::Place(Context& context, std::span<const Task> ta
     views.push_back(&OutputOf(task.step));
     for (const View* view : views) {
       const int slot = view->slot;
-      if (slots[slot].content.empty() || addresses[slot] != nullptr) continue;
+      if (!IsConstant(slots, *view) || addresses[slot] != nullptr) continue;
       addresses[slot] = placement.addresses.emplace_back(slot, locate(slot)).second;
     }
     if (to_convert[OutputOf(task.step).slot]) {

@@ -10,6 +10,7 @@
 #include <utility>
 #include <variant>
 
+#include "runtime/base/error.h"
 #include "runtime/graph/shapes.h"
 #include "runtime/plan/expression.h"
 #include "runtime/plan/fuse_norms.h"
@@ -90,11 +91,14 @@ class Lowering {
       return Dims(view.shape.begin(), view.shape.end() - 2);
     };
     const Dims batch = Broadcast(batch_of(a), batch_of(b));
+    const Dims& declared = graph_.shapes[result];
+    const bool fixed =
+        std::count(declared.begin(), declared.begin() + std::ssize(batch), kSymbolic) == 0;
     const auto batched = [&](const View& view) {
       Dims shape = batch;
       shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
       return ReshapeOrCopy(view.BroadcastTo(shape), {CountOf(batch), shape.end()[-2], shape.back()},
-                           matmul.node, "the operand's batch axes do not step evenly");
+                           fixed, matmul.node, "the operand's batch axes do not step evenly");
     };
     Define(result, OpenMatmul(batched(a), batched(b), TypeOf(result)), {matmul.node});
   }
@@ -104,8 +108,8 @@ class Lowering {
     const Dims& shape = ShapeOf(result);
     const Dims rows = {CountOf(Dims(shape.begin(), shape.end() - 1)), shape.back()};
     NormStep step{.norm = {.kind = operation.norm, .epsilon = operation.number},
-                  .x = ReshapeOrCopy(Store(operation.inputs[0]), rows, operation.node,
-                                     "the rows do not step evenly")};
+                  .x = ReshapeOrCopy(Store(operation.inputs[0]), rows, /*fixed=*/true,
+                                     operation.node, "the rows do not step evenly")};
     if (operation.inputs.size() > 1) step.norm.weight = Store(operation.inputs[1]);
     if (operation.inputs.size() > 2) step.norm.bias = Store(operation.inputs[2]);
     Define(result, Write(result, rows, {operation.node}, [&](const View& out) {
@@ -122,7 +126,7 @@ class Lowering {
         (expression != nullptr && expression->Reshape(ShapeOf(result)))) {
       return Continue(input, reshape);
     }
-    Define(result, ReshapeOrCopy(Store(input), ShapeOf(result), reshape.node,
+    Define(result, ReshapeOrCopy(Store(input), ShapeOf(result), /*fixed=*/true, reshape.node,
                                  "the input's strides do not allow this shape"));
   }
 
@@ -300,16 +304,30 @@ class Lowering {
         return binding_.outputs[heads[0]];
       }
     }
-    const View out = NewTemporary(slots_, TypeOf(value), shape);
-    Emit(make(out), std::move(nodes));
-    return View::Dense(out.slot, out.type, ShapeOf(value));
+    View out = NewTemporary(slots_, TypeOf(value), shape);
+    Step step = make(out);
+    if (IsOfConstants(step)) {
+      MakeConverted(slots_, out,
+                    Concat("value ", value, " under ", options_.fuse, options_.fast_math));
+    }
+    Emit(std::move(step), std::move(nodes));
+    return out.Reshaped(ShapeOf(value)).value();
   }
 
-  View ReshapeOrCopy(const View& view, const Dims& shape, int node, const char* reason) {
+  // `fixed`: the view has this shape at every call, so that a constant's copy can be kept.
+  View ReshapeOrCopy(const View& view, const Dims& shape, bool fixed, int node,
+                     const char* reason) {
     if (std::optional<View> reshaped = view.Reshaped(shape)) return *std::move(reshaped);
-    const View dense = NewTemporary(slots_, view.type, view.shape);
+    View dense = NewTemporary(slots_, view.type, view.shape);
+    if (fixed && IsConstant(slots_, view)) MakeConverted(slots_, dense, ContentOf(slots_, view));
     Emit(CopyStep(view, dense), {node}, reason);
-    return View::Dense(dense.slot, dense.type, shape);
+    return dense.Reshaped(shape).value();
+  }
+
+  [[nodiscard]] bool IsOfConstants(const Step& step) const {
+    return std::holds_alternative<ElementwiseStep>(step) &&
+           std::ranges::all_of(InputsOf(step),
+                               [&](const View* input) { return IsConstant(slots_, *input); });
   }
 
   void Emit(Step step, std::vector<int> nodes, const char* reason = "") {

@@ -29,16 +29,16 @@ bool OpenMatmul::AbsorbScale(const View& scale, DType result) {
 bool OpenMatmul::AbsorbAddend(const View& addend, bool whole, bool overwritten, DType result) {
   const std::optional<View> view = addend.Reshaped(shape());
   if (!view || !Accepts(result, addend.type)) return false;
-  const bool can_be_bias = IsLinear() && !step_.bias && !overwritten;
-  if (can_be_bias && (!whole || step_.residual)) {
+  // The bias is added first, so an addend that was taken for the residual moves up to make room.
+  if (step_.residual) {
+    if (!IsLinear() || !MakeResidualTheBias()) return false;
+    step_.staging = type_;
+  }
+  if (IsLinear() && !step_.bias && !whole && !overwritten) {
     step_.bias = view;
-    // The graph never holds the sum of product and bias alone, so it gives it no type.
-    if (step_.residual) step_.staging = AccumulatorOf(step_.a.type);
-  } else if (!step_.residual) {
+  } else {
     step_.residual = view;
     residual_overwritten_ = overwritten;
-  } else {
-    return false;
   }
   return Become(result);
 }

@@ -9,9 +9,6 @@
 namespace byoblas::runtime {
 namespace {
 
-// Launches cost 3 to 15 µs of the host's time each, which steps of this length hide.
-constexpr double kHidesLaunchSeconds = 20e-6;
-
 bool IsWorthReplaying(const Plan& plan, const Options& options) {
   if (!options.replay || plan.device->is_host() || plan.launches.empty()) return false;
   // Between other kernels, one of ours overlaps with its neighbours only if launched directly.

@@ -184,11 +184,8 @@ class Rewriter {
     const View from = source.Slice(0, 0, source.strides[0] == 0 ? 1 : source.shape[0]);
     const int64_t pitch = RoundUp(columns, kMaxAlignment / SizeOf(type));
     View to = NewTemporary(slots_, type, {from.shape[0], rows, pitch}).Slice(2, 0, columns);
-    if (const std::string& content = slots_[from.slot].content; !content.empty()) {
-      slots_[to.slot].kind = Slot::Kind::kConverted;
-      slots_[to.slot].content = Concat(content, " at ", from.offset, ToString(from.shape),
-                                       ToString(from.strides), " as ", type, ToString(to.shape));
-      to.stable = true;
+    if (IsConstant(slots_, from)) {
+      MakeConverted(slots_, to, Concat(ContentOf(slots_, from), " as ", type, ToString(to.shape)));
     }
     const auto zero = [&](const View& view) {
       if (view.count() > 0) Emit(Expression::Constant(0).Into(view));

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/error.h"
 #include "runtime/plan/provider.h"
 #include "runtime/plan/step.h"
 
@@ -32,6 +33,24 @@ using Slots = std::vector<Slot>;
   View view = View::Dense(static_cast<int>(slots.size()), type, std::move(shape));
   slots.push_back({.kind = Slot::Kind::kTemporary, .bytes = view.count() * SizeOf(type)});
   return view;
+}
+
+[[nodiscard]] inline bool IsConstant(const Slots& slots, const View& view) {
+  return slots[view.slot].kind == Slot::Kind::kConstant ||
+         slots[view.slot].kind == Slot::Kind::kConverted;
+}
+
+// Names the elements that a view of a constant shows.
+[[nodiscard]] inline std::string ContentOf(const Slots& slots, const View& view) {
+  return Concat(slots[view.slot].content, " at ", view.offset, ToString(view.shape),
+                ToString(view.strides));
+}
+
+// Turns a new temporary into a constant, so that the steps which write it run only once.
+inline void MakeConverted(Slots& slots, View& temporary, std::string content) {
+  slots[temporary.slot].kind = Slot::Kind::kConverted;
+  slots[temporary.slot].content = std::move(content);
+  temporary.stable = true;
 }
 
 struct Task {

@@ -101,6 +101,9 @@ struct Cost {
 };
 [[nodiscard]] Cost CostOf(const Step& step);
 
+// A launch costs the host 3 to 15 µs, which a step of this length hides.
+inline constexpr double kHidesLaunchSeconds = 20e-6;
+
 // The time that the device's rated arithmetic and bandwidth allow; 0 if they are unknown.
 [[nodiscard]] double LeastSeconds(const Step& step, const DeviceInfo& device);
 

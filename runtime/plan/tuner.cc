@@ -19,9 +19,7 @@ std::string ProblemOf(const Step& step, const Options& options, const Slots& slo
   std::vector<const View*> views = InputsOf(step);
   views.push_back(&OutputOf(step));
   for (const View* view : views) {
-    const char* life = !slots[view->slot].content.empty() ? " constant"
-                       : view->stable                     ? " stable"
-                                                          : "";
+    const char* life = IsConstant(slots, *view) ? " constant" : view->stable ? " stable" : "";
     text += Concat("; ", view->type, ToString(view->strides), "@", view->alignment(), life);
   }
   return Concat(text, options.fast_math ? "; fast_math" : "",
@@ -59,6 +57,18 @@ struct Route {
   std::vector<Task> tasks;
 };
 
+// A vendor's call costs the host three times what one of our kernels does, and keeps its plan from
+// being replayed by default. On a short step, a route that brings one in must win by a margin.
+double HandicapOf(const Route& route, const Route& usual, double least_seconds) {
+  const auto calls_vendor = [](const Route& which) {
+    return std::ranges::any_of(which.tasks, [](const Task& task) {
+      return task.implementation->traits().handle != nullptr;
+    });
+  };
+  return least_seconds < kHidesLaunchSeconds && calls_vendor(route) && !calls_vendor(usual) ? 1.05
+                                                                                            : 1;
+}
+
 // Every way to run the task, the default first.
 std::vector<Route> RoutesOf(const Task& task, Search search, Resolver& resolver) {
   std::vector<Route> routes;
@@ -88,7 +98,9 @@ std::vector<Task> Tuner::Choose(const Task& task, Resolver& resolver) {
   const TuningKey key{resolver.context().device().info().model, LibrariesOf(resolver.backend()),
                       ProblemOf(task.step, options, resolver.slots())};
   // Another graph or process may have tuned it since the file was read.
-  if (mode_ == Mode::kFirstUse && !choices_.contains(key)) choices_.merge(LoadChoices(options));
+  if (mode_ == Mode::kFirstUse && !choices_.contains(key) && !std::exchange(reloaded_, true)) {
+    choices_.merge(LoadChoices(options));
+  }
   if (mode_ == Mode::kFollow || mode_ == Mode::kFirstUse || tuned_.contains(key)) {
     std::vector<Task> tasks = Follow(task, key, resolver);
     if (!tasks.empty() || mode_ == Mode::kFollow) return tasks;
@@ -152,16 +164,20 @@ std::vector<Task> Tuner::Tune(const Task& task, const TuningKey& key, Resolver& 
       if (valid.empty()) throw;  // A library may refuse at launch what it had offered.
     }
   }
+  const double least_seconds = LeastSeconds(task.step, resolver.context().device().info());
+  const auto handicap = [&](size_t i) {
+    return HandicapOf(valid[i], valid.front(), least_seconds);
+  };
   const Verdict verdict = RunContest(valid.size(), [&](size_t i) {
     advance();
-    return rig.Time(valid[i].tasks, resolver.slots());
+    return rig.Time(valid[i].tasks, resolver.slots()) * handicap(i);
   });
 
   result.rejected = routes.size() - valid.size();
   result.default_name = valid.front().name;
   result.chosen_name = valid[verdict.winner].name;
   result.default_seconds = verdict.default_seconds;
-  result.chosen_seconds = verdict.winner_seconds;
+  result.chosen_seconds = verdict.winner_seconds / handicap(verdict.winner);
   choices_[key] = result.chosen_name;
   tuned_.insert(key);
   results_.push_back(std::move(result));
@@ -171,12 +187,13 @@ std::vector<Task> Tuner::Tune(const Task& task, const TuningKey& key, Resolver& 
 
 // After each problem, so that a run which is interrupted keeps what it has found.
 void Tuner::Save(const TuningKey& key, const std::string& path) {
-  if (path.empty()) return;
+  if (path.empty() || cannot_save_) return;
   try {
     MergeIntoTuningFile(path, {{key, choices_.at(key)}});
   } catch (const Error& error) {
     if (mode_ != Mode::kFirstUse) throw;
     Log(error.what());
+    cannot_save_ = true;
   }
 }
 

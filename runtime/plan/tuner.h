@@ -50,6 +50,8 @@ class Tuner final : public Chooser {
   Choices& choices_;
   Mode mode_;
   Progress progress_;
+  bool reloaded_ = false;
+  bool cannot_save_ = false;
   std::set<TuningKey> tuned_;
   std::vector<TunedProblem> results_;
 };

@@ -5,8 +5,8 @@
 namespace byoblas::runtime {
 namespace {
 
-// As many as PyTorch's stream pool hands out in turn.
-constexpr size_t kMaxLanes = 32;
+// PyTorch hands out 32 streams in turn, and has a few more of its own.
+constexpr size_t kMaxLanes = 48;
 
 }  // namespace
 

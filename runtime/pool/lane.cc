@@ -42,6 +42,7 @@ ReplayTable& Lane::replays() {
 }
 
 void Lane::Forget(uint64_t owner) {
+  if (scratch_owner_ == owner) DropScratch();
   if (replays_) replays_->Forget(owner);
   pins_.EraseIf([&](Kept& pin) {
     if (pin.owner != owner) return false;
@@ -50,15 +51,21 @@ void Lane::Forget(uint64_t owner) {
   });
 }
 
-void Lane::Grow(size_t bytes) {
+void Lane::Grow(size_t bytes, uint64_t owner) {
   // Sizes that creep up, as a sequence's length does, should not drop the replays at every call.
   constexpr size_t kMaxHeadroom = size_t{4} << 20;
   bytes = std::max(bytes, scratch_bytes_ + std::min(scratch_bytes_ / 2, kMaxHeadroom));
+  DropScratch();
+  scratch_ = Allocate(device_, bytes);
+  scratch_bytes_ = bytes;
+  scratch_owner_ = owner;
+}
+
+void Lane::DropScratch() {
   if (replays_) replays_->Clear();
   if (scratch_) RetireBehindFence(std::move(scratch_));
   scratch_bytes_ = 0;
-  scratch_ = Allocate(device_, bytes);
-  scratch_bytes_ = bytes;
+  scratch_owner_ = 0;
 }
 
 void Lane::RetireBehindFence(std::shared_ptr<const void> resource) {

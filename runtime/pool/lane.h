@@ -26,9 +26,10 @@ class Lane {
 
   [[nodiscard]] uint64_t stream_id() const { return stream_id_; }
 
-  // At least `bytes`. Growing drops the replays, which hold the old address.
-  [[nodiscard]] const Buffer& Scratch(size_t bytes) {
-    if (bytes > scratch_bytes_) Grow(bytes);
+  // At least `bytes`. It goes with the `owner` that last made it grow, and takes along the replays,
+  // which hold its address.
+  [[nodiscard]] const Buffer& Scratch(size_t bytes, uint64_t owner = 0) {
+    if (bytes > scratch_bytes_) Grow(bytes, owner);
     return scratch_;
   }
 
@@ -46,7 +47,8 @@ class Lane {
   void Forget(uint64_t owner);
 
  private:
-  void Grow(size_t bytes);
+  void Grow(size_t bytes, uint64_t owner);
+  void DropScratch();
 
   Device& device_;
   uint64_t stream_id_;
@@ -54,6 +56,7 @@ class Lane {
   std::shared_ptr<Event> next_fence_;  // Takes over once it has been recorded.
   Buffer scratch_;
   size_t scratch_bytes_ = 0;
+  uint64_t scratch_owner_ = 0;
   LruCache<Kept> pins_{4096};
   std::unique_ptr<ReplayTable> replays_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <deque>
 #include <set>
+#include <utility>
 
 #include "runtime/base/global.h"
 
@@ -16,43 +17,50 @@ struct Registry {
   std::vector<Entry*> entries;
   std::vector<Entry*> idle;
 
-  // The threads that a child lacks may have left their entries locked.
   void AfterFork() {
     std::erase_if(entries, [](Entry* entry) {
-      return !std::unique_lock(entry->mutex, std::try_to_lock).owns_lock();
+      return entry->abandoned = !std::unique_lock(entry->mutex, std::try_to_lock).owns_lock();
     });
-    idle.clear();
+    std::erase_if(idle, [](const Entry* entry) { return entry->abandoned; });
   }
 };
 
-// A thread's hold on its entry. Letting go calls no driver, and destroys nothing.
-class Tenancy {
- public:
-  Tenancy() {
+// A thread's hold on its entry. It is given up by a pthread key's destructor, which runs after the
+// host's thread-local destructors, for they may still call us. That destroys nothing.
+struct Tenancy {
+  Entry* entry = nullptr;
+
+  void Begin() {
+    static const pthread_key_t key = [] {
+      pthread_key_t created = 0;
+      if (pthread_key_create(&created, [](void* self) { static_cast<Tenancy*>(self)->End(); }) !=
+          0) {
+        throw std::bad_alloc();
+      }
+      return created;
+    }();
     const Global<Registry> registry;
     if (registry->idle.empty()) {
-      registry->idle.reserve(registry->entries.size() + 1);  // So that leaving cannot fail.
-      entry_ = registry->entries.emplace_back(&registry->storage.emplace_back());
+      registry->idle.reserve(registry->entries.size() + 1);  // So that End cannot fail.
+      entry = registry->entries.emplace_back(&registry->storage.emplace_back());
     } else {
-      entry_ = registry->idle.back();
+      entry = registry->idle.back();
       registry->idle.pop_back();
     }
+    pthread_setspecific(key, this);
   }
-  Tenancy(const Tenancy&) = delete;
-  Tenancy& operator=(const Tenancy&) = delete;
-  ~Tenancy() { Global<Registry>()->idle.push_back(entry_); }
 
-  [[nodiscard]] Entry& entry() const { return *entry_; }
-
- private:
-  Entry* entry_;
+  void End() {
+    Entry* left = std::exchange(entry, nullptr);
+    if (!left->abandoned) Global<Registry>()->idle.push_back(left);
+  }
 };
 
 template <typename Visitor>
 void ForEachEntry(const Visitor& visit) {
   const std::vector<Entry*> entries = Global<Registry>()->entries;
   for (Entry* entry : entries) {
-    const std::lock_guard lock(entry->mutex);
+    const EntryLock lock(*entry);
     visit(*entry);
   }
 }
@@ -84,13 +92,40 @@ void Release(bool everything) {
 
 }  // namespace
 
-Entry& ThisThreadsEntry() { return dmlc::ThreadLocalStore<Tenancy>::Get()->entry(); }
+Entry& ThisThreadsEntry() {
+  Tenancy& tenancy = *dmlc::ThreadLocalStore<Tenancy>::Get();
+  if (tenancy.entry == nullptr || tenancy.entry->abandoned) tenancy.Begin();
+  return *tenancy.entry;
+}
+
+void EntryLock::CatchUp(Entry& entry) {
+  while (entry.must_forget) {
+    const std::unique_lock lock(entry.mutex, std::try_to_lock);
+    if (!lock) return;
+    std::vector<uint64_t> owners;
+    {
+      const Global<Registry> registry;
+      owners.swap(entry.to_forget);
+      entry.must_forget = false;
+    }
+    for (const uint64_t owner : owners) {
+      entry.plans.EraseIf([&](const Kept& plan) { return plan.owner == owner; });
+      for (Context& context : entry.contexts) context.Forget(owner);
+    }
+  }
+}
 
 void Forget(uint64_t owner) {
-  ForEachEntry([&](Entry& entry) {
-    entry.plans.EraseIf([&](const Kept& plan) { return plan.owner == owner; });
-    for (Context& context : entry.contexts) context.Forget(owner);
-  });
+  std::vector<Entry*> entries;
+  {
+    const Global<Registry> registry;
+    entries = registry->entries;
+    for (Entry* entry : entries) {
+      entry->to_forget.push_back(owner);
+      entry->must_forget = true;
+    }
+  }
+  for (Entry* entry : entries) EntryLock::CatchUp(*entry);
 }
 
 void Trim() { Release(/*everything=*/false); }

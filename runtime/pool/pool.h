@@ -2,6 +2,7 @@
 // never more entries than there were threads at once.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <list>
 #include <map>
@@ -21,8 +22,7 @@ struct Counters {
 };
 
 struct Entry {
-  // Guards all but the last group. A call holds it throughout; only this header's functions contend
-  // for it.
+  // Guards the first two groups of members. A call holds it throughout, through an EntryLock.
   std::mutex mutex;
   std::list<Context> contexts;
   LruCache<Kept> plans{4096};  // Found here, a plan costs no lock that other threads take.
@@ -31,11 +31,16 @@ struct Entry {
   std::vector<int64_t> signature;
   std::vector<std::byte*> slots;
 
-  // Only the thread itself touches these. As thread-locals, they would be gone by the time that a
-  // host's static destructor calls us.
+  // Only the thread itself touches these. As thread-locals, they could be gone by the time that one
+  // of the host's destructors calls us.
   std::string report;
   std::vector<std::vector<int64_t>> inferred_shapes;
   std::vector<DLTensor> unwrapped;
+
+  // Graphs that were freed while the entry was busy. The list has the registry's lock.
+  std::vector<uint64_t> to_forget;
+  std::atomic<bool> must_forget = false;
+  bool abandoned = false;  // This is a forked child, and a thread that it lacks held the mutex.
 
   [[nodiscard]] Context& ContextOf(Device& device) {
     for (Context& context : contexts) {
@@ -47,11 +52,29 @@ struct Entry {
 
 [[nodiscard]] Entry& ThisThreadsEntry();
 
-// None of the following may be called with an entry locked.
+// Locks an entry, and afterwards does what Forget could not do meanwhile.
+class EntryLock {
+ public:
+  explicit EntryLock(Entry& entry) : entry_(entry) { entry.mutex.lock(); }
+  EntryLock(const EntryLock&) = delete;
+  EntryLock& operator=(const EntryLock&) = delete;
+  ~EntryLock() {
+    entry_.mutex.unlock();
+    if (entry_.must_forget) CatchUp(entry_);
+  }
 
-// Drops all that threads keep for a graph. Never calls the driver.
+  // Does nothing if the entry is locked, since its holder will come here too.
+  static void CatchUp(Entry& entry);
+
+ private:
+  Entry& entry_;
+};
+
+// Drops all that threads keep for a graph; busy ones do so when their call ends. Never waits, and
+// never calls the driver.
 void Forget(uint64_t owner);
 
+// These wait for each thread's call to end, so no entry may be locked by the caller.
 void Trim();
 void Shutdown();
 

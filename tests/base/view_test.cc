@@ -103,6 +103,9 @@ TEST(View, NeighbouringColumnsOfOneMatrixDoNotOverlap) {
   const View matrix = View::Dense(0, DType::kF32, {2, 5, 12});
   EXPECT_FALSE(MayOverlap(matrix.Slice(2, 0, 4), matrix.Slice(2, 4, 8), 0));
   EXPECT_TRUE(MayOverlap(matrix.Slice(2, 0, 5), matrix.Slice(2, 4, 8), 0));
+  const View every_other = {.shape = {4, 2}, .strides = {5, 2}};
+  EXPECT_FALSE(MayOverlap(every_other, every_other, 4));
+  EXPECT_TRUE(MayOverlap(every_other, every_other, 8));
 }
 
 TEST(View, AShapeThatWouldOverflowIsRefusedEvenIfEmpty) {

@@ -150,6 +150,25 @@ TEST(Constants, AreConvertedOnceAndInputsAtEveryCall) {
   }
 }
 
+TEST(Constants, ArithmeticOnThemAloneIsDoneOnce) {
+  Case c;
+  const Edge quantised = c.Add(kI8, {32, 16}, {.role = Role::kHostConstant});
+  const Edge scales = c.Add(kF32, {16}, {.role = Role::kDeviceConstant});
+  const Edge w =
+      c.Apply("byoblas.multiply", {c.Apply("byoblas.cast", {quantised}, {.dtype = kF32}), scales});
+  c.Output(c.Apply("byoblas.matmul", {c.Add(kF32, {4, 32}), w}));
+  EXPECT_TRUE(Conforms(c));
+  EXPECT_THAT(PlanOf(c).PerCall(), SizeIs(1)) << PlanOf(c).Listing();
+}
+
+TEST(Constants, BroadcastOverAFixedBatchAreExpandedOnce) {
+  Case c;
+  const Edge w = c.Add(kF32, {3, 8, 8}, {.role = Role::kHostConstant});
+  c.Output(c.Apply("byoblas.matmul", {c.Add(kF32, {2, 3, 4, 8}), w}));
+  EXPECT_TRUE(Conforms(c));
+  EXPECT_THAT(PlanOf(c).PerCall(), SizeIs(1)) << PlanOf(c).Listing();
+}
+
 TEST(Constants, OneConvertedCopyServesEverySize) {
   constexpr int64_t kSize = 512;
   const auto make = [](int64_t m) {

@@ -156,14 +156,15 @@ byoblas_status byoblas_pool_handle(const char* kind, DLDevice device, byoblas_st
 // this call the workspace stays until the handle is destroyed.
 byoblas_status byoblas_pool_release(DLDevice device, byoblas_stream stream);
 
-// Counters of the whole process, as a report.
+// Counters of the whole process, as a report. This and the next two wait for calls in progress.
 byoblas_status byoblas_pool_stats(const char** report);
 
 // Gives back idle scratch and replays, and destroys the handles of threads that have ended.
 // Destroying a handle waits for the device and ruins any capture that is open in the process.
 byoblas_status byoblas_pool_trim(void);
 
-// Waits for our work, then does the same for every thread. Later calls start afresh.
+// Does the same for every thread, waiting for the work that uses our memory. Later calls start
+// afresh, but not after a cudaDeviceReset, which byoblas does not survive.
 byoblas_status byoblas_pool_shutdown(void);
 
 // NOLINTEND(modernize-*,performance-enum-size)
