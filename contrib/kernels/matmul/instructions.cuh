@@ -73,22 +73,21 @@ struct Words {
 };
 using Piece = Words<4>;
 
-// No block reads a factor twice, so these bypass L1.
 template <int kCount>
 __device__ Words<kCount> LoadWords(const std::byte* from, bool inside) {
   Words<kCount> v{};
   if constexpr (kCount == 4) {
-    asm volatile(BYOBLAS_IF("%5", "ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4]")
+    asm volatile(BYOBLAS_IF("%5", "ld.global.v4.u32 {%0, %1, %2, %3}, [%4]")
                  : "+r"(v.of[0]), "+r"(v.of[1]), "+r"(v.of[2]), "+r"(v.of[3])
                  : "l"(from), "r"(uint32_t{inside})
                  : "memory");
   } else if constexpr (kCount == 2) {
-    asm volatile(BYOBLAS_IF("%3", "ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2]")
+    asm volatile(BYOBLAS_IF("%3", "ld.global.v2.u32 {%0, %1}, [%2]")
                  : "+r"(v.of[0]), "+r"(v.of[1])
                  : "l"(from), "r"(uint32_t{inside})
                  : "memory");
   } else {
-    asm volatile(BYOBLAS_IF("%2", "ld.global.L1::no_allocate.u32 %0, [%1]")
+    asm volatile(BYOBLAS_IF("%2", "ld.global.u32 %0, [%1]")
                  : "+r"(v.of[0])
                  : "l"(from), "r"(uint32_t{inside})
                  : "memory");

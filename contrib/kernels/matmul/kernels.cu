@@ -13,20 +13,25 @@ namespace byoblas::kernels::matmul {
     __VA_ARGS__(args);                                                      \
   }
 
-#define BYOBLAS_RESIDENT(name, T, depth_inner, tiles, steps, norm)                                \
-  BYOBLAS_KERNEL(name##_8, kResidentWarps, 2, RunResident<T, depth_inner, tiles, steps, 1, norm>) \
-  BYOBLAS_KERNEL(name##_16, kResidentWarps, 2, RunResident<T, depth_inner, tiles, steps, 2, norm>)
+#define BYOBLAS_RESIDENT(name, ...) \
+  BYOBLAS_KERNEL(name, kResidentWarps, 2, RunResident<__VA_ARGS__>)
+#define BYOBLAS_STREAMING(name, blocks, ...) \
+  BYOBLAS_KERNEL(name, kMaxStreamingWarps, blocks, RunStreaming<__VA_ARGS__>)
 
-#define BYOBLAS_FAMILY(name, T, depth_inner)                                                       \
-  BYOBLAS_RESIDENT(name##_resident_1x3, T, depth_inner, 1, 3, false)                               \
-  BYOBLAS_RESIDENT(name##_resident_2x3, T, depth_inner, 2, 3, false)                               \
-  BYOBLAS_RESIDENT(name##_resident_1x4, T, depth_inner, 1, 4, false)                               \
-  BYOBLAS_RESIDENT(name##_resident_2x4, T, depth_inner, 2, 4, false)                               \
-  BYOBLAS_RESIDENT(name##_norm_2x3, T, depth_inner, 2, 3, true)                                    \
-  BYOBLAS_KERNEL(name##_streaming_8, kMaxStreamingWarps, 2, RunStreaming<T, depth_inner, true, 1>) \
-  BYOBLAS_KERNEL(name##_streaming_16, kMaxStreamingWarps, 2,                                       \
-                 RunStreaming<T, depth_inner, true, 2>)                                            \
-  BYOBLAS_KERNEL(name##_unaligned, kMaxStreamingWarps, 1, RunStreaming<T, depth_inner, false, 2>)
+// A resident block of two tiles, four steps and two groups would not fit in its registers.
+#define BYOBLAS_FAMILY(name, T, depth_inner)                               \
+  BYOBLAS_RESIDENT(name##_resident_1x3_8, T, depth_inner, 1, 3, 1, false)  \
+  BYOBLAS_RESIDENT(name##_resident_1x3_16, T, depth_inner, 1, 3, 2, false) \
+  BYOBLAS_RESIDENT(name##_resident_1x4_8, T, depth_inner, 1, 4, 1, false)  \
+  BYOBLAS_RESIDENT(name##_resident_1x4_16, T, depth_inner, 1, 4, 2, false) \
+  BYOBLAS_RESIDENT(name##_resident_2x3_8, T, depth_inner, 2, 3, 1, false)  \
+  BYOBLAS_RESIDENT(name##_resident_2x3_16, T, depth_inner, 2, 3, 2, false) \
+  BYOBLAS_RESIDENT(name##_resident_2x4_8, T, depth_inner, 2, 4, 1, false)  \
+  BYOBLAS_RESIDENT(name##_norm_2x3_8, T, depth_inner, 2, 3, 1, true)       \
+  BYOBLAS_RESIDENT(name##_norm_2x3_16, T, depth_inner, 2, 3, 2, true)      \
+  BYOBLAS_STREAMING(name##_streaming_8, 2, T, depth_inner, true, 1)        \
+  BYOBLAS_STREAMING(name##_streaming_16, 2, T, depth_inner, true, 2)       \
+  BYOBLAS_STREAMING(name##_unaligned, 1, T, depth_inner, false, 2)
 
 BYOBLAS_FAMILY(f16_nk, __half, true)
 BYOBLAS_FAMILY(f16_kn, __half, false)

@@ -66,42 +66,56 @@ std::optional<Tiling> Streaming(const Problem& problem, const DeviceInfo& device
 
 // If the weights fit in the registers of blocks that all run at once.
 std::optional<Tiling> DefaultResident(const Problem& problem, const DeviceInfo& device) {
-  // Only a short kernel needs its successor's weights to be on their way before it starts.
-  const bool eager = problem.stable && problem.m <= kGroupTokens;
-  const auto shallowest = [&](int tiles) {
-    const Tiling three = Resident(problem, TokensOf(problem), tiles, 3, eager);
-    const Tiling four = Resident(problem, TokensOf(problem), tiles, 4, eager);
-    return four.split < three.split ? four : three;
-  };
-  const Tiling narrow = shallowest(1);
-  if (CanRun(problem, narrow, device) && BlocksOf(problem, narrow) <= device.multiprocessors &&
-      !(eager && problem.depth_inner)) {
-    return narrow;
-  }
-  const Tiling wide = shallowest(2);
-  if (CanRun(problem, wide, device) && BlocksOf(problem, wide) <= 2 * device.multiprocessors) {
-    return wide;
+  // After the wait, the streaming kernel's whole lines bring many weights from L2 sooner.
+  const double most_late_bytes = kLaunchBytes / (problem.depth_inner ? 2 : 4);
+  if (!problem.stable && !problem.norm && TrafficOf(problem) > most_late_bytes) return std::nullopt;
+
+  // A short kernel ends before a successor that starts after its wait could fetch its weights.
+  const bool one_group = problem.m <= kGroupTokens;
+  const bool eager = problem.stable && (one_group || !problem.norm);
+  for (const int tiles : {1, 2}) {
+    // With stable weights and few tokens, more blocks only leave less room for later kernels.
+    if (tiles == 1 && problem.stable && one_group) continue;
+    const Tiling three = Resident(problem, TokensOf(problem), tiles, 3, eager && tiles == 2);
+    const Tiling four = Resident(problem, TokensOf(problem), tiles, 4, three.eager);
+    const Tiling& tiling = four.split < three.split ? four : three;
+    if (CanRun(problem, tiling, device) &&
+        BlocksOf(problem, tiling) <= int64_t{tiles} * device.multiprocessors) {
+      return tiling;
+    }
   }
   return std::nullopt;
 }
 
-// Aims for two blocks on each multiprocessor, which share the depth, and then for deep chunks.
+// The tiles of a block that spread `all_tiles` most evenly, two blocks or one to a multiprocessor.
+int EvenTiles(const Problem& problem, const DeviceInfo& device, int64_t all_tiles) {
+  const auto each = (all_tiles + device.multiprocessors - 1) / device.multiprocessors;
+  const int half = static_cast<int>(std::min<int64_t>((each + 1) / 2, kMaxTiles));
+  // A row of [k, n] weights should be a whole line.
+  if (!problem.depth_inner) return CeilDiv(half, 4) * 4;
+  const int tiles = each % 2 == 1 && each <= 5 ? static_cast<int>(each) : half;
+  // A block should not read as many tokens as weights.
+  return std::max(tiles, problem.m > kGroupTokens ? 2 : 1);
+}
+
+// Fills the card once with pairs of blocks that share the depth, and then takes the deepest chunks.
 std::optional<Tiling> DefaultStreaming(const Problem& problem, const DeviceInfo& device) {
   const int64_t all_tiles = TilesOf(problem);
-  const int slots = 2 * device.multiprocessors;
   const auto can_split = [&](int split, int least_depth) {
     return split <= MaxSplitOf(device) && problem.k / split >= least_depth;
   };
-  int split = can_split(2, 1024) && 2 * all_tiles <= int64_t{kMaxTiles} * slots ? 2 : 1;
-  const int64_t even_tiles = (all_tiles * split + slots - 1) / slots;
-  int tiles = even_tiles <= kMaxTiles ? static_cast<int>(even_tiles) : kMaxTiles / 2;
-  // A row of [k, n] weights should be a whole line.
-  if (!problem.depth_inner) tiles = CeilDiv(tiles, 4) * 4;
-  while (all_tiles * split / tiles < device.multiprocessors * 3 / 4 && can_split(2 * split, 256)) {
+  int split = can_split(2, 1024) ? 2 : 1;
+  int tiles = EvenTiles(problem, device, split * all_tiles);
+  if (tiles == kMaxTiles) {
+    // So many features fill the card without a split.
+    split = 1;
+    if (problem.depth_inner) tiles = EvenTiles(problem, device, all_tiles);
+  }
+  while (split * all_tiles / tiles < device.multiprocessors * 3 / 5 && can_split(2 * split, 256)) {
     split *= 2;
   }
   for (int slices = 8; slices >= 1; slices /= 2) {
-    if (slices > 1 && slices * kWarpDepth * split > problem.k) continue;
+    if (slices > 1 && 2 * slices * kWarpDepth * split > problem.k) continue;
     if (const auto tiling = Streaming(problem, device, tiles, slices, split)) return tiling;
   }
   return std::nullopt;
@@ -131,7 +145,7 @@ void AddStreaming(const Problem& problem, const DeviceInfo& device, std::vector<
         if (!tiling || tiles * slices < 8 || slices * kWarpDepth * split > problem.k) continue;
         // Splitting, or an odd number of tiles, can only serve to fill the card once.
         const int64_t blocks = BlocksOf(problem, *tiling);
-        const bool fills_card = blocks >= device.multiprocessors * 2 / 3;
+        const bool fills_card = blocks >= device.multiprocessors * 3 / 5;
         const bool may_overflow = split == 1 && std::has_single_bit(static_cast<unsigned>(tiles));
         if (fills_card && (blocks <= 2 * device.multiprocessors || may_overflow)) {
           tilings.push_back(*tiling);
@@ -145,6 +159,11 @@ void AddStreaming(const Problem& problem, const DeviceInfo& device, std::vector<
 
 std::optional<Tiling> DefaultTiling(const Problem& problem, const DeviceInfo& device) {
   if (!SuitsUs(problem, 1)) return std::nullopt;
+  // The vendor streams [k, n] weights better, unless we can start early or have few tokens to read.
+  if (!problem.depth_inner && problem.aligned && !problem.stable && problem.m > kGroupTokens &&
+      TrafficOf(problem) > kLaunchBytes) {
+    return std::nullopt;
+  }
   const std::optional<Tiling> resident = DefaultResident(problem, device);
   return resident ? resident : DefaultStreaming(problem, device);
 }

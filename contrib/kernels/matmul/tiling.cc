@@ -63,8 +63,9 @@ bool HasResidentKernel(const Problem& problem, const Tiling& tiling) {
   if (!problem.aligned || !problem.plain) return false;
   if (tiling.split * tiling.steps * kStepDepth < problem.k) return false;
   if (problem.norm) return tiling.tiles == 2 && tiling.steps == 3 && tiling.split == 1;
-  return (tiling.tiles == 2 || (tiling.tiles == 1 && !problem.gated)) &&
-         (tiling.steps == 3 || tiling.steps == 4);
+  if (tiling.steps != 3 && tiling.steps != 4) return false;
+  if (tiling.tiles == 1) return !problem.gated;
+  return tiling.tiles == 2 && (tiling.steps == 3 || tiling.tokens <= kGroupTokens);
 }
 
 bool HasStreamingKernel(const Problem& problem, const Tiling& tiling) {
