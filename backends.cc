@@ -6,6 +6,7 @@
 #include "contrib/cublas/provider.h"
 #include "contrib/cuda/device.h"
 #include "contrib/kernels/general_provider.h"
+#include "contrib/kernels/half_rows_provider.h"
 #include "contrib/kernels/matmul/provider.h"
 #include "runtime/plan/backend.h"
 
@@ -20,7 +21,7 @@ std::span<const Backend> Backends() {
       {
           .devices = cuda::Devices(),
           .providers = {kernels::MatmulProvider(), cublas::LtProvider(),
-                        kernels::GeneralProvider()},
+                        kernels::HalfRowsProvider(), kernels::GeneralProvider()},
           .handles = {&cublas::kLtHandle, &cublas::kBlasHandle},
       },
   };

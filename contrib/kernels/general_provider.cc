@@ -38,11 +38,6 @@ KernelLaunch LaunchOf(runtime::Device& device, const char* kernel, int64_t block
           .overlaps = true};
 }
 
-void LaunchWith(const Call& call, KernelLaunch launch, void* params) {
-  launch.arguments = &params;
-  call.Launch(launch);
-}
-
 class ElementwiseKernel final : public runtime::Implementation {
  public:
   ElementwiseKernel(runtime::Device& device, const ElementwiseStep& step)
@@ -65,7 +60,7 @@ class ElementwiseKernel final : public runtime::Implementation {
     for (size_t i = 0; i < step_.inputs.size(); ++i) {
       params.inputs[i].data = call.Address(step_.inputs[i]);
     }
-    LaunchWith(call, launch_, &params);
+    call.Launch(launch_, params);
   }
 
  private:
@@ -98,7 +93,7 @@ class NormKernel final : public runtime::Implementation {
     params.out.data = call.Address(step_.out);
     params.weight.data = call.Address(step_.norm.weight);
     params.bias.data = call.Address(step_.norm.bias);
-    LaunchWith(call, launch_, &params);
+    call.Launch(launch_, params);
   }
 
  private:

@@ -7,7 +7,7 @@
 namespace byoblas::runtime {
 namespace {
 
-constexpr size_t kFinalists = 4;
+constexpr size_t kFinalists = 8;
 constexpr int kQualifyingRounds = 2;
 constexpr int kSelectionRounds = 5;
 constexpr int kConfirmationRounds = 9;
@@ -45,13 +45,16 @@ std::vector<size_t> Fastest(const std::vector<size_t>& field, size_t keep, int r
 
 }  // namespace
 
-Verdict RunContest(size_t contestants, const std::function<double(size_t)>& time) {
+Verdict RunContest(size_t contestants, const Stopwatch& time) {
+  const auto roughly = [&](size_t contestant) { return time(contestant, /*rough=*/true); };
+  const auto closely = [&](size_t contestant) { return time(contestant, /*rough=*/false); };
   std::vector<size_t> field(contestants - 1);
   std::iota(field.begin(), field.end(), 1);
-  field = Fastest(Fastest(field, kFinalists, kQualifyingRounds, time), 1, kSelectionRounds, time);
+  field = Fastest(field, kFinalists, kQualifyingRounds, roughly);
+  field = Fastest(field, 1, kSelectionRounds, closely);
   field.insert(field.begin(), 0);
 
-  const auto seconds = Measure(field, kConfirmationRounds, time);
+  const auto seconds = Measure(field, kConfirmationRounds, closely);
   std::vector<double> ratios(kConfirmationRounds);
   std::ranges::transform(seconds.back(), seconds.front(), ratios.begin(), std::divides());
   const bool clear = Quantile(ratios, 0.5) < 1 - kLeastGain && Quantile(ratios, 0.875) < 1;

@@ -15,9 +15,12 @@ struct Verdict {
   double winner_seconds = 0;
 };
 
-// `time` takes one measurement of a contestant. Contestant 0 is the default, and stays the winner
+// Takes one measurement of a contestant. A rough one only has to weed out the hopeless.
+using Stopwatch = std::function<double(size_t contestant, bool rough)>;
+
+// Contestant 0 is the default, and stays the winner
 // unless another beats it clearly, in rounds other than those that singled it out.
-[[nodiscard]] Verdict RunContest(size_t contestants, const std::function<double(size_t)>& time);
+[[nodiscard]] Verdict RunContest(size_t contestants, const Stopwatch& time);
 
 // How often RunContest calls `time`.
 [[nodiscard]] size_t MeasurementsIn(size_t contestants);

@@ -32,6 +32,13 @@ struct Call {
   void Launch(const KernelLaunch& launch) const {
     recorder != nullptr ? recorder->Add(launch) : context.device().Launch(launch, stream);
   }
+  // For a kernel whose one parameter is `params`.
+  template <typename Params>
+  void Launch(KernelLaunch launch, Params params) const {
+    void* argument = &params;
+    launch.arguments = &argument;
+    Launch(launch);
+  }
 };
 
 // One way to run one step. Immutable, and shared by all threads.

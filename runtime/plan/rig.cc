@@ -59,12 +59,13 @@ Rig::Rig(Context& context, const Options& options, const Step& step)
   }
 }
 
-double Rig::Time(std::span<const Task> tasks, const Slots& slots) {
+double Rig::Time(std::span<const Task> tasks, const Slots& slots, bool rough) {
   Prepare(tasks, slots);
   Device& device = context_.device();
-  // Long enough to rise above the clock's resolution, and no longer.
+  // A close measurement lasts until a card under load has settled at its power limit.
+  const double span = rough ? 200e-6 : 3e-3;
   const double guess = device.is_host() ? CostOf(tasks.back().step).flops / 1e10 : least_seconds_;
-  const int passes = static_cast<int>(std::clamp(300e-6 / (guess + 3e-6), 2.0, 48.0));
+  const int passes = static_cast<int>(std::clamp(span / (guess + 3e-6), 2.0, 48.0));
   const auto enqueue = [&] {
     for (int pass = 0; pass < passes; ++pass) Enqueue(tasks, slots, ++turn_, /*once=*/false);
   };

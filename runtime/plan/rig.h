@@ -18,7 +18,7 @@ class Rig {
   Rig(Context& context, const Options& options, const Step& step);
 
   // Seconds for one pass of `tasks`, which stand for the step, with weights that are not in cache.
-  [[nodiscard]] double Time(std::span<const Task> tasks, const Slots& slots);
+  [[nodiscard]] double Time(std::span<const Task> tasks, const Slots& slots, bool rough = false);
 
   // Runs `tasks` on a poisoned output, and returns a sample of that.
   [[nodiscard]] std::vector<double> Evaluate(std::span<const Task> tasks, const Slots& slots);

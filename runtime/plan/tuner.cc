@@ -168,9 +168,9 @@ std::vector<Task> Tuner::Tune(const Task& task, const TuningKey& key, Resolver& 
   const auto handicap = [&](size_t i) {
     return HandicapOf(valid[i], valid.front(), least_seconds);
   };
-  const Verdict verdict = RunContest(valid.size(), [&](size_t i) {
+  const Verdict verdict = RunContest(valid.size(), [&](size_t i, bool rough) {
     advance();
-    return rig.Time(valid[i].tasks, resolver.slots()) * handicap(i);
+    return rig.Time(valid[i].tasks, resolver.slots(), rough) * handicap(i);
   });
 
   result.rejected = routes.size() - valid.size();

@@ -20,7 +20,8 @@ auto& executables = *new Table<CUgraphExec, Graph>("executable graph");
 auto& user_objects = *new Table<CUuserObject, UserObject>("user object");
 
 void Release(CUuserObject object, unsigned count) {
-  if ((user_objects[object]->references -= count) == 0) user_objects.Remove(object);
+  user_objects[object]->references -= count;
+  if (user_objects[object]->references == 0) user_objects.Remove(object);
 }
 
 CUgraphNode HandleOf(Work& node) { return reinterpret_cast<CUgraphNode>(&node); }

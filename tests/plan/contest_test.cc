@@ -15,7 +15,7 @@ int Wins(const std::vector<double>& true_seconds, size_t winner) {
   std::normal_distribution<double> noise(1, 0.03);
   int wins = 0;
   for (int contest = 0; contest < 200; ++contest) {
-    const auto time = [&](size_t i) { return true_seconds[i] * noise(random); };
+    const auto time = [&](size_t i, bool) { return true_seconds[i] * noise(random); };
     wins += RunContest(true_seconds.size(), time).winner == winner ? 1 : 0;
   }
   return wins;
@@ -34,11 +34,11 @@ TEST(Contest, AClearGainIsFoundAmongMany) {
 
 TEST(Contest, ADriftingClockFavoursNobody) {
   double clock = 1;
-  EXPECT_EQ(RunContest(8, [&](size_t) { return clock *= 0.98; }).winner, 0);
+  EXPECT_EQ(RunContest(8, [&](size_t, bool) { return clock *= 0.98; }).winner, 0);
 }
 
 TEST(Contest, ALoneCandidateIsStillTimed) {
-  const Verdict verdict = RunContest(1, [](size_t) { return 2.0; });
+  const Verdict verdict = RunContest(1, [](size_t, bool) { return 2.0; });
   EXPECT_EQ(verdict.winner, 0);
   EXPECT_EQ(verdict.winner_seconds, 2.0);
 }

@@ -39,6 +39,37 @@ void ExpectOneCublasLtCall(const std::string& pattern, Type type, Type out) {
                 "0", "cublaslt");
 }
 
+void ExpectRowKernel(const Case& c) {
+  const Plan plan = PlanOf(c, "1");
+  EXPECT_TRUE(plan.steps.size() == 1 && plan.steps[0].implementation.ends_with(" rows"))
+      << c.Listing() << plan.Listing();
+  EXPECT_TRUE(Conforms(c));
+}
+
+TEST(OwnKernels, TakeAlignedRowsOfAnyWidth) {
+  for (const Type type : {kF16, kBf16}) {
+    for (const int64_t width : {8, 264, 768, 8192}) {
+      for (const char* name : {"byoblas.rms_norm", "byoblas.layer_norm"}) {
+        Case c;
+        std::vector<Edge> inputs = {
+            c.Add(type, {3, width}, {.layout = {.strides = {width + 8, 1}}})};
+        if (width > 8) inputs.push_back(c.Add(type, {width}, {.role = Role::kStableInput}));
+        c.Output(c.Apply(name, inputs));
+        ExpectRowKernel(c);
+      }
+      for (const char* name :
+           {"byoblas.relu", "byoblas.gelu", "byoblas.gelu_tanh", "byoblas.silu"}) {
+        Case c;
+        const Edge gate = c.Apply(name, {c.Add(type, {3, width}, {.scale = 4})});
+        const Edge up = c.Add(type, {3, width}, {.layout = {.strides = {2 * width, 1}}});
+        c.Output(c.Apply("byoblas.multiply",
+                         width == 768 ? std::vector{up, gate} : std::vector{gate, up}));
+        ExpectRowKernel(c);
+      }
+    }
+  }
+}
+
 TEST(CublasLt, RunsEachPatternAsOneCall) {
   for (const std::string tail : {"", "_bias", "_bias_relu", "_bias_gelu"}) {
     for (const Type type : {kF32, kF16, kBf16}) {
