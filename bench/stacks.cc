@@ -109,7 +109,8 @@ struct Workload {
   [[nodiscard]] bool tanh() const { return gelu == Activation::kGeluTanh; }
   [[nodiscard]] int64_t copies() const { return ColdCopies(model.weight_bytes()); }
   [[nodiscard]] Schedule schedule() const {
-    return {.calls = m == kLargeBatch ? 8 : 20, .rounds = 11};
+    if (m == kLargeBatch) return {.calls = 8, .rounds = 11, .lead_in_milliseconds = 60};
+    return {.calls = 20, .rounds = 11};
   }
 
   [[nodiscard]] Case AsCase(DLDataType dtype) const {
@@ -123,7 +124,8 @@ struct Workload {
              {"tanh", tanh()},
              {"copies", copies()},
              {"calls", schedule().calls},
-             {"rounds", schedule().rounds}}};
+             {"rounds", schedule().rounds},
+             {"lead_in_milliseconds", schedule().lead_in_milliseconds}}};
   }
 
   [[nodiscard]] std::vector<Settings> Variants(bool exhaustive) const {

@@ -42,6 +42,11 @@ Figures HostClock(const Contestants& contestants, Schedule schedule, Until until
   // One count for all, so that nobody finds in the cache the weights that another has just read.
   int64_t next = warm_up + 1;
   return Race(contestants, schedule.rounds, [&](size_t i) {
+    const auto settled = Clock::now() + std::chrono::milliseconds(schedule.lead_in_milliseconds);
+    for (; Clock::now() < settled; next += schedule.calls) {
+      Enqueue(contestants[i], next, schedule.calls);
+      Wait();
+    }
     const Clock::time_point start = Clock::now();
     Enqueue(contestants[i], next, schedule.calls);
     const Clock::time_point enqueued = Clock::now();

@@ -25,6 +25,9 @@ using Contestants = std::vector<Contestant>;
 struct Schedule {
   int64_t calls;  // In each round.
   int rounds;
+  // Untimed work of the same kind before each turn. Large matmuls run at the card's power limit,
+  // where the clock depends on what ran in the last moments.
+  int lead_in_milliseconds = 0;
 };
 
 // Runs `work`, and puts the contestant's name before the message of any failure.

@@ -34,6 +34,7 @@ class Workload:
     copies: int
     calls: int
     rounds: int
+    lead_in_milliseconds: int
 
 
 def _uniform(dtype: torch.dtype, *shape: int, mean: float = 0, variance: float = 1) -> Tensor:
@@ -205,13 +206,19 @@ class Peer:
         return rotations
 
     def _race(self, rotations: dict[str, Iterator[Callable[[], Tensor]]]) -> dict[str, float]:
-        def run_round(name: str) -> float:
+        def run_calls(name: str) -> float:
             torch.cuda.synchronize()
             start = time.perf_counter()
             for call in itertools.islice(rotations[name], self._work.calls):
                 call()
             torch.cuda.synchronize()
             return (time.perf_counter() - start) * 1e6 / self._work.calls
+
+        def run_round(name: str) -> float:
+            settled = time.perf_counter() + self._work.lead_in_milliseconds / 1e3
+            while time.perf_counter() < settled:
+                run_calls(name)
+            return run_calls(name)
 
         samples: dict[str, list[float]] = {name: [] for name in rotations}
         order, shuffler = list(rotations), random.Random(0)
