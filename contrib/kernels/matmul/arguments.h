@@ -107,6 +107,7 @@ struct Operand {
 
 struct NormArguments {
   runtime::NormKind kind = runtime::NormKind::kRms;
+  bool stable = false;  // Of the weight and the bias.
   float epsilon = 0;
   float inverse_depth = 0;
   const std::byte* weight = nullptr;  // Dense, aligned and of the factors' type; or null.

@@ -110,7 +110,9 @@ Arguments ArgumentsOf(const MatmulStep& step, const Problem& problem, const Sche
                     .pipeline = schedule.pipeline};
   if (step.up) args.up_bias = OperandOf(step.up->bias);
   if (step.norm) {
+    const auto stable = [](const std::optional<View>& view) { return !view || view->stable; };
     args.norm = {.kind = step.norm->kind,
+                 .stable = stable(step.norm->weight) && stable(step.norm->bias),
                  .epsilon = static_cast<float>(step.norm->epsilon),
                  .inverse_depth = 1.0F / static_cast<float>(problem.k)};
   }
@@ -185,8 +187,9 @@ runtime::Offer OfferKernels(const runtime::Request& request) {
 
 runtime::Provider MatmulProvider() {
   // The version changes whenever the kernels do enough to make tuning results stale.
-  return {
-      .offer = matmul::OfferKernels, .name = "byoblas", .version = [] { return std::string("1"); }};
+  return {.offer = matmul::OfferKernels, .name = "byoblas kernels", .version = [] {
+            return std::string("1");
+          }};
 }
 
 }  // namespace byoblas::kernels

@@ -21,9 +21,10 @@ __device__ void RunResident(const Arguments& args) {
   using Epilogue = ResidentEpilogue<T, kTiles * kTileFeatures, kGroups>;
   __shared__ float warp_sums[kResidentWarps][Epilogue::kWarpBytes / kSumBytes];
 
-  // The predecessor may still be running, so this part reads stable weights and nothing else.
+  // The predecessor may still be running, so this part reads stable operands and nothing else.
   if (args.share.eager) AllowSuccessor();
-  const ResidentPlace place(args, kSteps);
+  // Pairing steps takes registers, and a norm of two groups has none to spare.
+  const ResidentPlace place(args, kSteps, kNorm && kGroups == 2 ? 0 : kSteps / 2);
   Weights weights(args, place);
   args.stable ? weights.Load() : weights.Prefetch();
   const bool loaded = Pinned(int{args.stable}) != 0;
@@ -34,12 +35,17 @@ __device__ void RunResident(const Arguments& args) {
   Norm norm(args, place);
   Epilogue epilogue(args, place, SharedAddress(warp_sums));
 
+  // A wait of their own keeps these loads ahead of the others, which they would otherwise wait for.
+  if (!loaded) {
+    WaitForPredecessor();
+    AllowSuccessor();
+    weights.Load();
+  }
   WaitForPredecessor();
   AllowSuccessor();
   tokens.Load();
   norm.Load();
   epilogue.Load();
-  if (!loaded) weights.Load();
   norm.Apply(tokens);
 
 #pragma unroll

@@ -11,22 +11,36 @@
 namespace byoblas::kernels::matmul {
 
 // In each step a warp takes 32 of the depth, and a lane one piece of that. The tensor cores expect
-// another order, but any will do that the weights and the tokens share.
-struct ResidentPlace : Place {
-  __device__ ResidentPlace(const Arguments& args, int steps)
-      : Place(args),
-        row(lane / 4),
-        depth(rank * steps * kStepDepth + (warp * 4 + lane % 4) * kPieceElements) {}
+// another order, but any will do that the weights and the tokens share. In a pair of steps a lane's
+// pieces are neighbours, so that four lanes ask L2 for a whole line at once.
+class ResidentPlace : public Place {
+ public:
+  __device__ ResidentPlace(const Arguments& args, int steps, int pairs)
+      : Place(args), row(lane / 4), pairs_(pairs) {
+    const int in_step = (warp * 4 + lane % 4) * kPieceElements;
+    spread_ = pairs > 0 ? Pinned(in_step) : 0;
+    depth = rank * steps * kStepDepth + in_step + spread_;
+  }
+
+  // Of the lane's piece of a step, from its first.
+  __device__ int DepthOf(int step) const {
+    if (step >= 2 * pairs_) return step * kStepDepth - spread_;
+    return step / 2 * 2 * kStepDepth + step % 2 * kPieceElements;
+  }
 
   int row;  // In each eight features or tokens.
   int depth;
+
+ private:
+  int pairs_;
+  int spread_;
 };
 
 template <bool kDepthInner, int kTiles, int kSteps>
 class ResidentWeights {
  public:
   __device__ ResidentWeights(const Arguments& args, const ResidentPlace& place)
-      : pitch_(args.b.pitch) {
+      : place_(place), pitch_(args.b.pitch) {
 #pragma unroll
     for (int row = 0; row < kSources; ++row) {
       const Column column(args, place, Feature(place.row, row));
@@ -79,7 +93,7 @@ class ResidentWeights {
   __device__ void ForEachLoad(Visit visit) const {
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      const int depth = step * kStepDepth;
+      const int depth = place_.DepthOf(step);
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
         if constexpr (kDepthInner) {
@@ -91,6 +105,7 @@ class ResidentWeights {
     }
   }
 
+  ResidentPlace place_;
   int64_t pitch_;
   const std::byte* from_[kSources];
   int depth_left_[kSources];
@@ -101,7 +116,7 @@ class ResidentWeights {
 template <int kGroups, int kSteps>
 class ResidentTokens {
  public:
-  __device__ ResidentTokens(const Arguments& args, const ResidentPlace& place) {
+  __device__ ResidentTokens(const Arguments& args, const ResidentPlace& place) : place_(place) {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       const int token = group * kGroupTokens + place.row;
@@ -110,8 +125,9 @@ class ResidentTokens {
     }
   }
 
+  __device__ int DepthOf(int step) const { return place_.DepthOf(step); }
   // If not, the piece is padding.
-  __device__ bool Has(int group, int step) const { return step * kStepDepth < depth_left_[group]; }
+  __device__ bool Has(int group, int step) const { return DepthOf(step) < depth_left_[group]; }
 
   __device__ void Load() {
 #pragma unroll
@@ -119,7 +135,7 @@ class ResidentTokens {
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
         pieces[group][step] =
-            LoadWords<4>(from_[group] + step * kStepDepth * kElementBytes, Has(group, step));
+            LoadWords<4>(from_[group] + DepthOf(step) * kElementBytes, Has(group, step));
       }
     }
   }
@@ -127,6 +143,7 @@ class ResidentTokens {
   Piece pieces[kGroups][kSteps];
 
  private:
+  ResidentPlace place_;
   const std::byte* from_[kGroups];
   int depth_left_[kGroups];
 };

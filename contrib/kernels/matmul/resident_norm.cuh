@@ -17,7 +17,8 @@ class ResidentNorm {
   using Tokens = ResidentTokens<kGroups, kSteps>;
 
   __device__ ResidentNorm(const Arguments& args, const ResidentPlace& place) {
-    __shared__ uint4 parameters[2][kPieces];
+    // A copy to shared memory that is not aligned as its source is becomes many requests to L2.
+    __shared__ __align__(128) uint4 parameters[2][kPieces];
     __shared__ float4 moments[kGroups * kGroupTokens][kResidentWarps / 2];
     parameters_ = Pinned(SharedAddress(&parameters[0][place.depth / kPieceElements]));
     moments_ = Pinned(SharedAddress(moments[place.row]));
@@ -39,7 +40,10 @@ class ResidentNorm {
     copies_ = Pinned(int{inside && row != nullptr}) != 0;
     from_ = Pinned(row + piece * kPieceBytes);
     to_ = Pinned(SharedAddress(&parameters[is_bias][piece]));
-    if (copies_) {
+    if (copies_ && args.norm.stable) {
+      CopyAsync<Reuse::kOften>(to_, from_, true);
+      copies_ = false;
+    } else if (copies_) {
       PrefetchToL2(from_);
     } else {
       // Zeros past the depth keep the tokens' padding zero.
@@ -110,7 +114,7 @@ class ResidentNorm {
     };
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      const Shared weights = parameters_ + step * kStepDepth * kElementBytes;
+      const Shared weights = parameters_ + tokens.DepthOf(step) * kElementBytes;
       const uint4 weight = At<uint4>(weights);
       const uint4 bias = At<uint4>(weights + kPieces * kPieceBytes);
       Piece& piece = tokens.pieces[group][step];

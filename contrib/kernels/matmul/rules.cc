@@ -110,6 +110,13 @@ std::optional<Tiling> DefaultStreaming(const Problem& problem, const DeviceInfo&
     // So many features fill the card without a split.
     split = 1;
     if (problem.depth_inner) tiles = EvenTiles(problem, device, all_tiles);
+  } else if (problem.depth_inner && problem.m > kGroupTokens &&
+             all_tiles <= device.multiprocessors && problem.k > 2048 &&
+             kMaxSplit <= MaxSplitOf(device)) {
+    // Few features and deep tokens: wide blocks in large clusters read each token less often.
+    split = kMaxSplit;
+    tiles =
+        std::clamp(static_cast<int>(split * all_tiles) / (device.multiprocessors * 3 / 4), 2, 5);
   }
   while (split * all_tiles / tiles < device.multiprocessors * 3 / 5 && can_split(2 * split, 256)) {
     split *= 2;
