@@ -30,7 +30,7 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--no-peers", action="store_true", help="leave PyTorch out")
     parser.add_argument("--exhaustive", action="store_true", help="tune beyond the heuristic")
-    parser.add_argument("--timeout", type=float, default=60, help="seconds for each section")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for each section")
     parser.add_argument(
         "--binary", type=Path, default=Path("bench/bench"), help="the built //bench"
     )

@@ -9,7 +9,8 @@ namespace byoblas::runtime {
 // One write to standard error, so that threads do not interleave.
 template <typename... Parts>
 void Log(const Parts&... parts) {
-  std::fputs(Concat("byoblas: ", parts..., "\n").c_str(), stderr);
+  const std::string line = Concat("byoblas: ", parts..., "\n");
+  std::fwrite(line.data(), 1, line.size(), stderr);
 }
 
 }  // namespace byoblas::runtime

@@ -17,6 +17,21 @@ int FirstSlot(const Graph& graph) {
   return static_cast<int>(graph.inputs.size() + graph.outputs.size());
 }
 
+// In the order of first use, so that of two slots with one content, the earlier is written.
+std::vector<int> ConstantSlotsOf(std::span<const Task> tasks, const Slots& slots) {
+  std::vector<int> used;
+  std::vector<bool> seen(slots.size());
+  for (const Task& task : tasks) {
+    std::vector<const View*> views = InputsOf(task.step);
+    views.push_back(&OutputOf(task.step));
+    for (const View* view : views) {
+      if (IsConstant(slots, *view) && !seen[view->slot]) used.push_back(view->slot);
+      seen[view->slot] = true;
+    }
+  }
+  return used;
+}
+
 }  // namespace
 
 Constants::Constants(const Graph& graph) : graph_(&graph), has_values_(graph.constants.empty()) {
@@ -70,51 +85,48 @@ Constants::Placement Constants::Place(Context& context, std::span<const Task> ta
   }
   Device& device = context.device();
   Placement placement;
+  Copies fresh;  // Published only once they are whole.
   std::vector<std::byte*> addresses(slots.size());
-  std::map<std::pair<const Device*, std::string>, Buffer> made;  // Published once they are whole.
-  std::vector<bool> to_convert(slots.size());
+  std::vector<bool> unwritten(slots.size());
   PrivateStream stream(device);
 
-  const auto own_copy = [&](int slot, int64_t bytes, const std::byte* upload) {
-    const std::pair key(&device, slots[slot].content);
-    Buffer& copy = copies_.contains(key) ? copies_[key] : made[key];
-    if (!copy) {
-      copy = Allocate(device, bytes);
-      to_convert[slot] = upload == nullptr;
-      if (upload != nullptr && bytes > 0) device.Copy(copy.get(), upload, bytes, stream.get());
+  for (const int slot : ConstantSlotsOf(tasks, slots)) {
+    const Constant* given = slots[slot].kind == Slot::Kind::kConstant
+                                ? &constants_[slot - FirstSlot(*graph_)]
+                                : nullptr;
+    if (given != nullptr && !given->host_copy) {
+      CheckHome(*given, device);
+      addresses[slot] = placement.borrowed.emplace_back(slot, given->address).second;
+    } else if (given != nullptr && device.is_host()) {
+      addresses[slot] = placement.memory.emplace_back(given->host_copy).get();
+    } else {
+      const Copies::key_type key(&device, slots[slot].content);
+      Buffer& copy = copies_.contains(key) ? copies_[key] : fresh[key];
+      if (!copy) {
+        const int64_t bytes = given != nullptr ? given->view.extent().end : slots[slot].bytes;
+        copy = Allocate(device, bytes);
+        if (given != nullptr && bytes > 0)
+          device.Copy(copy.get(), given->address, bytes, stream.get());
+        unwritten[slot] = given == nullptr;
+      }
+      addresses[slot] = placement.memory.emplace_back(copy).get();
     }
-    return placement.memory.emplace_back(copy).get();
-  };
-  const auto locate = [&](int slot) -> std::byte* {
-    if (slots[slot].kind == Slot::Kind::kConverted)
-      return own_copy(slot, slots[slot].bytes, nullptr);
-    const Constant& constant = constants_[slot - FirstSlot(*graph_)];
-    if (constant.host_copy && device.is_host()) {
-      return placement.memory.emplace_back(constant.host_copy).get();
-    }
-    if (constant.host_copy) return own_copy(slot, constant.view.extent().end, constant.address);
-    if (!SameDevice(constant.home, device.info().id)) {
-      Fail(kInvalid, DescribeSlot(*graph_, slot), ": expected device ", device.info().name,
-           ", like the call's tensors, but got ", ToString(constant.home));
-    }
-    return placement.borrowed.emplace_back(slot, constant.address).second;
-  };
+    placement.addresses.emplace_back(slot, addresses[slot]);
+  }
 
   for (const Task& task : tasks) {
-    std::vector<const View*> views = InputsOf(task.step);
-    views.push_back(&OutputOf(task.step));
-    for (const View* view : views) {
-      const int slot = view->slot;
-      if (!IsConstant(slots, *view) || addresses[slot] != nullptr) continue;
-      addresses[slot] = placement.addresses.emplace_back(slot, locate(slot)).second;
-    }
-    if (to_convert[OutputOf(task.step).slot]) {
+    if (unwritten[OutputOf(task.step).slot])
       task.implementation->Enqueue({context, stream.get(), addresses.data()});
-    }
   }
   stream.Wait();
-  copies_.merge(made);
+  copies_.merge(fresh);
   return placement;
+}
+
+void Constants::CheckHome(const Constant& borrowed, const Device& device) const {
+  if (SameDevice(borrowed.home, device.info().id)) return;
+  Fail(kInvalid, DescribeSlot(*graph_, borrowed.view.slot), ": expected device ",
+       device.info().name, ", like the call's tensors, but got ", ToString(borrowed.home));
 }
 
 }  // namespace byoblas::runtime

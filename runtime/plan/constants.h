@@ -42,10 +42,14 @@ class Constants {
     Buffer host_copy;  // Null if it is borrowed.
   };
 
+  using Copies = std::map<std::pair<const Device*, std::string>, Buffer>;  // By Slot::content.
+
+  void CheckHome(const Constant& borrowed, const Device& device) const;
+
   const Graph* graph_;
   bool has_values_;
   std::vector<Constant> constants_;
-  std::map<std::pair<const Device*, std::string>, Buffer> copies_;  // By Slot::content.
+  Copies copies_;
 };
 
 }  // namespace byoblas::runtime

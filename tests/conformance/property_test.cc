@@ -48,7 +48,8 @@ TEST(Property, RandomGraphsMatchTheReference) {
 
   // Freeing waits for the whole device, which `capture` forbids, so memory outlives the workers.
   std::vector<Memory> memories;
-  const unsigned threads = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxThreads);
+  const unsigned cores = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxThreads);
+  const auto threads = static_cast<size_t>(FromEnvironment("CONFORMANCE_THREADS", cores));
   while (memories.size() < threads) memories.emplace_back(Device(), kRandomCaseBytes);
   std::vector<std::future<void>> workers;
   workers.reserve(threads);

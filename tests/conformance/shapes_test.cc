@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tests/conformance/support/conforms.h"
+#include "tests/conformance/support/device.h"
 #include "tests/conformance/support/problem.h"
 
 namespace byoblas::conformance {
@@ -128,6 +129,11 @@ TEST(Shapes, ABiasIsAnythingThatBroadcasts) {
 TEST(Shapes, MoreBatchesThanAGridHasRows) {
   EXPECT_TRUE(Conforms(MakeCase(
       {.pattern = "matmul_bias", .type = kF16, .a = {70'000, 2, 3}, .b = {70'000, 3, 2}})));
+}
+
+TEST(Shapes, MillionsOfColumns) {
+  const int64_t n = OnGpu() ? 3'000'000 : 100'000;  // Only cuBLASLt has a limit in between.
+  EXPECT_TRUE(Conforms(MakeCase({.type = kF16, .a = {1, 2}, .b = {2, n}})));
 }
 
 TEST(Shapes, MoreRowsThanAGridHas) {
