@@ -104,27 +104,32 @@ struct Run {
   int64_t count;
 };
 
+// The contiguous case stands apart, so that it becomes a plain copy or a vector loop.
+template <typename From, typename To, typename Convert>
+void Transfer(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t count,
+              const Convert& convert) {
+  if (from_stride != 1 || to_stride != 1) {
+    for (int64_t i = 0; i < count; ++i) to[i * to_stride] = convert(from[i * from_stride]);
+  } else if constexpr (std::is_same_v<From, To>) {
+    std::copy_n(from, count, to);
+  } else {
+    std::transform(from, from + count, to, convert);
+  }
+}
+
 template <typename T>
 void Load(const Run& run, T* values) {
-  WithElement(run.type, [=]<typename Element>(Element) {
-    const auto* elements = reinterpret_cast<const Element*>(run.first);
-    if (run.stride == 1) {
-      std::transform(elements, elements + run.count, values, Widen<T, Element>);
-    } else {
-      for (int64_t i = 0; i < run.count; ++i) values[i] = Widen<T>(elements[i * run.stride]);
-    }
+  WithElement(run.type, [&]<typename Element>(Element) {
+    Transfer(reinterpret_cast<const Element*>(run.first), run.stride, values, 1, run.count,
+             [](Element element) { return Widen<T>(element); });
   });
 }
 
 template <typename T>
 void Store(const T* values, const Run& run) {
-  WithElement(run.type, [=]<typename Element>(Element) {
-    auto* elements = reinterpret_cast<Element*>(run.first);
-    if (run.stride == 1) {
-      std::transform(values, values + run.count, elements, Narrow<Element, T>);
-    } else {
-      for (int64_t i = 0; i < run.count; ++i) elements[i * run.stride] = Narrow<Element>(values[i]);
-    }
+  WithElement(run.type, [&]<typename Element>(Element) {
+    Transfer(values, 1, reinterpret_cast<Element*>(run.first), run.stride, run.count,
+             [](T value) { return Narrow<Element>(value); });
   });
 }
 
