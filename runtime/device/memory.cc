@@ -36,7 +36,7 @@ class Allocation : public Resource {
   Allocation(Device& device, size_t bytes)
       : device_(device), bytes_(static_cast<ptrdiff_t>(bytes)), data_(device.Allocate(bytes)) {
     if (data_ == nullptr) {
-      Collect(/*wait=*/true);  // Outgrown scratch may be all that is in the way.
+      Collect(/*wait=*/!device.is_host());  // Outgrown scratch may be all that is in the way.
       device.TrimMemory();
       data_ = device.Allocate(bytes);
     }

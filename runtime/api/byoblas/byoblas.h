@@ -106,6 +106,7 @@ byoblas_status byoblas_graph_run_versioned(const byoblas_graph* graph,
 
 // Does ahead of time the planning, kernel loading and allocation of a run with such tensors, by
 // this thread on this stream. Their data is never touched, and may be null (taken as aligned).
+// Graphs share a stream's scratch, so prepare again after freeing or reconfiguring a larger one.
 byoblas_status byoblas_graph_prepare(const byoblas_graph* graph, const byoblas_arguments* arguments,
                                      byoblas_stream stream);
 
