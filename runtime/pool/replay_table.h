@@ -54,7 +54,9 @@ class ReplayTable {
     uint32_t tag = 0;
     uint32_t count = 0;
   };
-  using Bucket = std::array<Sighting, 4>;  // The most recently added first.
+  // The most recently added first. Call sites that overfill a bucket push each other out in turn
+  // and are never recorded; at this width, kCapacity sites do so about once in 10^8 tables.
+  using Bucket = std::array<Sighting, 16>;
 
   [[nodiscard]] bool SeenOften(uint64_t hash);
   bool Drop(Replay& replay);
@@ -62,7 +64,7 @@ class ReplayTable {
   Device& device_;
   uint64_t clock_ = 0;  // Look-ups so far.
   LruCache<Replay> replays_{kCapacity};
-  std::array<Bucket, 2 * kCapacity> sightings_ = {};
+  std::array<Bucket, kCapacity / 2> sightings_ = {};
 };
 
 }  // namespace byoblas::runtime
