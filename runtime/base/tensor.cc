@@ -33,8 +33,11 @@ Dims ShapeOf(const DLTensor& tensor, DType type) {
   return shape;
 }
 
-View ViewOf(const DLTensor& tensor, DType type, int slot) {
+View ViewOf(const DLTensor& tensor, DType type, const Dims& shape, int slot) {
   View view = View::Dense(slot, type, ShapeOf(tensor, type));
+  if (view.shape != shape) {
+    Fail(kInvalid, "expected shape ", ToString(shape), ", but got ", ToString(view.shape));
+  }
   if (view.count() == 0) return view;
   view.slot_alignment = AlignmentOf(reinterpret_cast<uintptr_t>(AddressOf(tensor)));
   if (view.slot_alignment < SizeOf(type)) {

@@ -20,9 +20,9 @@ namespace byoblas::runtime {
          (tensor.ndim > 0 && tensor.ndim <= kMaxRank && tensor.shape != nullptr);
 }
 
-// These throw for a tensor that is malformed, or whose type is not `type`.
+// These throw for a tensor that is malformed, or not of the given type and shape.
 [[nodiscard]] Dims ShapeOf(const DLTensor& tensor, DType type);
-[[nodiscard]] View ViewOf(const DLTensor& tensor, DType type, int slot);
+[[nodiscard]] View ViewOf(const DLTensor& tensor, DType type, const Dims& shape, int slot);
 
 [[nodiscard]] constexpr bool IsPinned(DLDevice device) { return device.device_type == kDLCUDAHost; }
 

@@ -64,11 +64,7 @@ Binding Bind(const Graph& graph, const Arguments& arguments) {
   int slot = 0;
   const auto view_of = [&](const DLTensor& tensor, int value, bool written) {
     return ForSlot(graph, slot, [&] {
-      View view = ViewOf(tensor, graph.values[value].type, slot);
-      if (view.shape != binding.shapes[value]) {
-        Fail(kInvalid, "expected shape ", ToString(binding.shapes[value]), ", but got ",
-             ToString(view.shape));
-      }
+      View view = ViewOf(tensor, graph.values[value].type, binding.shapes[value], slot);
       if (written && MayOverlapItself(view)) {
         Fail(kInvalid, "it overlaps itself, with strides ", ToString(view.strides));
       }

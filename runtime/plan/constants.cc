@@ -22,9 +22,7 @@ std::vector<int> ConstantSlotsOf(std::span<const Task> tasks, const Slots& slots
   std::vector<int> used;
   std::vector<bool> seen(slots.size());
   for (const Task& task : tasks) {
-    std::vector<const View*> views = InputsOf(task.step);
-    views.push_back(&OutputOf(task.step));
-    for (const View* view : views) {
+    for (const View* view : OperandsOf(task.step)) {
       if (IsConstant(slots, *view) && !seen[view->slot]) used.push_back(view->slot);
       seen[view->slot] = true;
     }
@@ -45,28 +43,23 @@ Constants::Constants(const Graph& graph, std::span<const DLTensor> tensors) : Co
   CheckCount("constant", constants_.size(), tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const View declared = constants_[i].view;
-    WithContext([&] { return DescribeSlot(graph, declared.slot); },
-                [&] {
-                  Constant constant{ViewOf(tensors[i], declared.type, declared.slot),
-                                    HomeOf(tensors[i].device), AddressOf(tensors[i])};
-                  View& view = constant.view;
-                  if (view.shape != declared.shape) {
-                    Fail(kInvalid, "expected shape ", ToString(declared.shape), ", but got ",
-                         ToString(view.shape));
-                  }
-                  if (constant.address == nullptr && view.count() > 0)
-                    Fail(kInvalid, "its data is null");
-                  if (constant.home.device_type == kDLCPU) {
-                    const auto [begin, end] = view.extent();
-                    constant.host_copy = Allocate(OpenDevice(constant.home), end - begin);
-                    std::copy(constant.address + begin, constant.address + end,
-                              constant.host_copy.get());
-                    constant.address = constant.host_copy.get();
-                    view.offset = -begin;
-                    view.slot_alignment = kMaxAlignment;
-                  }
-                  constants_[i] = std::move(constant);
-                });
+    WithContext(
+        [&] { return DescribeSlot(graph, declared.slot); },
+        [&] {
+          Constant constant{ViewOf(tensors[i], declared.type, declared.shape, declared.slot),
+                            HomeOf(tensors[i].device), AddressOf(tensors[i])};
+          View& view = constant.view;
+          if (constant.address == nullptr && view.count() > 0) Fail(kInvalid, "its data is null");
+          if (constant.home.device_type == kDLCPU) {
+            const auto [begin, end] = view.extent();
+            constant.host_copy = Allocate(OpenDevice(constant.home), end - begin);
+            std::copy(constant.address + begin, constant.address + end, constant.host_copy.get());
+            constant.address = constant.host_copy.get();
+            view.offset = -begin;
+            view.slot_alignment = kMaxAlignment;
+          }
+          constants_[i] = std::move(constant);
+        });
   }
   has_values_ = true;
 }

@@ -17,7 +17,6 @@ constexpr int kMaxRewrites = 48;
 }  // namespace
 
 std::vector<Task> Resolver::Resolve(const Task& task) {
-  std::vector<Step> steps = {task.step};
   if (const auto* matmul = std::get_if<MatmulStep>(&task.step)) {
     if (matmul->k() == 0) return ResolveRewritten(task, {});
     if (chooser_ != nullptr) {
@@ -27,6 +26,7 @@ std::vector<Task> Resolver::Resolve(const Task& task) {
     if (offer.candidates.empty()) return ResolveRewritten(task, offer);
     return {Implemented(task, offer.candidates.front())};
   }
+  std::vector<Step> steps = {task.step};
   if (const auto* elementwise = std::get_if<ElementwiseStep>(&task.step)) {
     const std::vector<ElementwiseStep> parts = CollapseAxes(*elementwise);
     steps.assign(parts.begin(), parts.end());

@@ -40,10 +40,8 @@ Rig::Rig(Context& context, const Options& options, const Step& step)
       out_(OutputOf(step)),
       least_seconds_(LeastSeconds(step, context.device().info())),
       stream_(context.device()) {
-  std::vector<const View*> views = InputsOf(step);
-  views.push_back(&out_);
   std::map<int, std::pair<Region, DType>> needed;
-  for (const View* view : views) {
+  for (const View* view : OperandsOf(step)) {
     auto& [region, type] = needed[view->slot];
     region.extent = {std::min(region.extent.begin, view->extent().begin),
                      std::max(region.extent.end, view->extent().end)};

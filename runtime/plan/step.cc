@@ -108,6 +108,12 @@ std::vector<const View*> InputsOf(const Step& step) {
   return views;
 }
 
+std::vector<const View*> OperandsOf(const Step& step) {
+  std::vector<const View*> views = InputsOf(step);
+  views.push_back(&OutputOf(step));
+  return views;
+}
+
 std::vector<View*> OutputShapedViews(MatmulStep& step) {
   std::vector<View*> views = {&step.out};
   for (View& scale : step.scales) views.push_back(&scale);

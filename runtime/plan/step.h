@@ -85,6 +85,8 @@ using Step = std::variant<MatmulStep, NormStep, ElementwiseStep>;
 
 [[nodiscard]] const View& OutputOf(const Step& step);
 [[nodiscard]] std::vector<const View*> InputsOf(const Step& step);
+// The inputs, then the output.
+[[nodiscard]] std::vector<const View*> OperandsOf(const Step& step);
 // The views of a matmul that have the shape of its output, which is the first.
 [[nodiscard]] std::vector<View*> OutputShapedViews(MatmulStep& step);
 

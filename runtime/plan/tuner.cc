@@ -16,9 +16,7 @@ constexpr std::string_view kRewritten = "separate steps";
 // Everything that decides which candidates are valid, and how fast they are.
 std::string ProblemOf(const Step& step, const Options& options, const Slots& slots) {
   std::string text = Summarize(step);
-  std::vector<const View*> views = InputsOf(step);
-  views.push_back(&OutputOf(step));
-  for (const View* view : views) {
+  for (const View* view : OperandsOf(step)) {
     const char* life = IsConstant(slots, *view) ? " constant" : view->stable ? " stable" : "";
     text += Concat("; ", view->type, ToString(view->strides), "@", view->alignment(), life);
   }
@@ -118,9 +116,9 @@ std::vector<Task> Tuner::Choose(const Task& task, Resolver& resolver) {
 std::vector<Task> Tuner::Follow(const Task& task, const TuningKey& key, Resolver& resolver) {
   const auto choice = choices_.find(key);
   if (choice == choices_.end()) {
-    const auto stale = std::ranges::find_if(choices_, [&](const auto& other) {
-      return resolver.options().log && other.first.problem == key.problem;
-    });
+    if (!resolver.options().log) return {};
+    const auto stale = std::ranges::find_if(
+        choices_, [&](const auto& other) { return other.first.problem == key.problem; });
     if (stale != choices_.end()) {
       Log("ignoring the choice for ", Summarize(task.step), " that was tuned on ",
           stale->first.device, " with ", stale->first.libraries);
