@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from records import DTYPES, Case, Results
-from targets import ADDMM, CUBLASLT, EMPTY, PYTORCH, TARGETS, TVM, Target
+from targets import ADDMM, CUBLASLT, EMPTY, NANOSECOND, PYTORCH, TARGETS, TVM, Target
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ def _reached(target: Target, results: Results, dtype: str) -> str:
 
 
 def _ratio_name(target: Target) -> str:
+    if target.peer == NANOSECOND:
+        return NANOSECOND
     peer = target.peer.removesuffix("*")
     return f"ours / {peer}" if target.cost else f"{peer} / ours"
 

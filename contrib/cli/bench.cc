@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <iostream>
 #include <sstream>
 #include <stdexcept>
@@ -84,7 +83,7 @@ Graph PlainGraph(const Job& job, const Request& request) {
        {std::pair{"kernels", "BYOBLAS_KERNELS"}, std::pair{"replay", "BYOBLAS_REPLAY"},
         std::pair{"fuse", "BYOBLAS_FUSE"}}) {
     graph.SetOption(option, "0");
-    if (std::getenv(variable) != nullptr) {
+    if (!Variable(variable).empty()) {
       std::cerr << "byoblas: " << variable << " is set, and applies to the plain calls too\n";
     }
   }
@@ -150,8 +149,8 @@ void Bench(const Request& request) {
     plain.TimeRound();
   }
 
-  const Comparison comparison = {job.graph.name(), job.device.description, difference,
-                                 ours.Result(), plain.Result()};
+  const Comparison comparison = {job.graph.name(), job.device.name, difference, ours.Result(),
+                                 plain.Result()};
   if (request.json) {
     std::cout << ComparisonJson(comparison);
   } else {

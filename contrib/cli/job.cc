@@ -42,8 +42,8 @@ Job::Job(const Request& request)
 }
 
 void Job::PrintHeading() const {
-  std::cout << "graph: " << tensor_files::Printable(graph.name())
-            << "\ndevice: " << device.description << '\n';
+  std::cout << "graph: " << tensor_files::Printable(graph.name()) << "\ndevice: " << device.name
+            << (device.model.empty() ? "" : " (" + device.model + ")") << '\n';
   if (communicator) {
     std::cout << "rank: " << communicator->rank() << " of " << communicator->world_size() << '\n';
   }

@@ -81,7 +81,7 @@ Device FindDevice(const DeviceChoice& wanted, int local_rank) {
     const int index = wanted.index.value_or(local_rank % std::max(count, 1));
     if (index >= count) continue;
     const Backend::Unit& unit = backend.devices[index];
-    return {{backend.name == "rocm" ? kDLROCM : kDLCUDA, index}, unit.id + " (" + unit.model + ")"};
+    return {{backend.name == "rocm" ? kDLROCM : kDLCUDA, index}, unit.id, unit.model};
   }
   if (wanted.backend.empty()) return {kCpu, "cpu"};
   throw std::runtime_error(wanted.backend + ':' + std::to_string(wanted.index.value_or(0)) +

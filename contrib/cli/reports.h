@@ -32,7 +32,8 @@ struct Backend {
 
 struct Device {
   DLDevice id;
-  std::string description;  // Such as "cuda:0 (NVIDIA H100)".
+  std::string name;   // "cuda:0"
+  std::string model;  // Empty for the CPU.
 };
 
 // Throws, with the reason, if `wanted` is missing. By default the ranks of a machine take its GPUs

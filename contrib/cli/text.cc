@@ -1,6 +1,7 @@
 #include "contrib/cli/text.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <iomanip>
 #include <sstream>
 
@@ -17,6 +18,11 @@ size_t WidthOf(const std::string& cell) {
 }
 
 }  // namespace
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 std::string Fixed(double value, int decimals) {
   std::ostringstream text;

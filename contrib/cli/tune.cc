@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <csignal>
-#include <cstdlib>
 #include <iostream>
 #include <stdexcept>
 #include <string>
@@ -78,7 +77,7 @@ void Print(const TunedProblem& tuned) {
 
 void Tune(const Request& request) {
   Job job(request);
-  if (request.tuning_file.empty() && std::getenv("BYOBLAS_TUNING_FILE") == nullptr) {
+  if (request.tuning_file.empty() && Variable("BYOBLAS_TUNING_FILE").empty()) {
     std::cerr << "byoblas: without --tuning-file, the choices are shown but not kept\n";
   }
   CatchInterrupt();

@@ -1,5 +1,8 @@
 #include "contrib/cublas/library.h"
 
+#include <filesystem>
+#include <string>
+
 #include "contrib/cuda/driver.h"
 #include "runtime/base/error.h"
 
@@ -13,9 +16,12 @@ const Lt& lt() {
 }
 
 const Blas& blas() {
-  // cuBLAS calls into cuBLASLt, so both must be of one release.
-  static const Blas& api = *new Blas{runtime::SharedLibrary(
-      {runtime::Concat("libcublas.so.", lt().cublasLtGetVersion() / 10000)})};
+  // cuBLAS calls into cuBLASLt, so the one that lies beside that comes before the loader's choice.
+  static const Blas& api = *new Blas{[] {
+    const std::string name = runtime::Concat("libcublas.so.", lt().cublasLtGetVersion() / 10000);
+    const auto beside = std::filesystem::path(lt().library.File()).replace_filename(name);
+    return runtime::SharedLibrary({beside, name});
+  }()};
   return api;
 }
 

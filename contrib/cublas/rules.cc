@@ -101,8 +101,7 @@ std::optional<Offer> FindSlowLayout(const MatmulStep& step) {
 Offer AdviseSimpler(const MatmulStep& step) {
   const auto remedy = [&] {
     const DType type = step.a.type;
-    const bool dense = step.out.strides == View::Dense(0, type, step.out.shape).strides;
-    if (!step.IsPlain() || step.out.type != AccumulatorOf(type) || !dense ||
+    if (!step.IsPlain() || step.out.type != AccumulatorOf(type) || !step.out.is_dense() ||
         step.out.alignment() < kMaxAlignment) {
       return Remedy::kSplitEpilogue;
     }

@@ -1,15 +1,14 @@
 #include "contrib/cuda/launch.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <string_view>
 #include <utility>
 
 #include "contrib/cuda/vendor.h"
 #include "contrib/gpu/graphs.h"
 #include "runtime/base/error.h"
+#include "runtime/device/image_reader.h"
 
 namespace byoblas::cuda {
 namespace {
@@ -27,26 +26,21 @@ CUlaunchAttribute ClusterOf(const KernelLaunch& launch) {
           .value = {.clusterDim = {launch.cluster, 1, 1}}};
 }
 
-// The driver is given no length, so it would read past the end of a fatbin that was cut short.
-void CheckWhole(std::span<const unsigned char> image) {
-  struct {
+void CheckFatbin(const runtime::ImageReader& image) {
+  struct Header {
     uint32_t magic;
     uint16_t version;
     uint16_t header_bytes;
     uint64_t body_bytes;
-  } header{};
-  std::memcpy(&header, image.data(), std::min(image.size(), sizeof(header)));
-  if (header.magic != 0xBA55ED50) return;
-  if (image.size() < std::max<size_t>(sizeof(header), header.header_bytes) ||
-      header.body_bytes > image.size() - header.header_bytes) {
-    Fail(ErrorKind::kInvalidArgument, "the image is cut short: its header describes more than its ",
-         image.size(), " bytes");
-  }
+  };
+  if (!image.bytes().starts_with("\x50\xED\x55\xBA")) return;
+  const auto header = image.Read<Header>(0);
+  image.Require(header.header_bytes, header.body_bytes);
 }
 
 // Tells the faults of an image from those of the device. Loading is lazy, so finding a kernel can
 // meet them too.
-void CheckImage(CUresult result, const DeviceInfo& device, std::string_view log = {}) {
+void CheckLoading(CUresult result, const DeviceInfo& device, std::string_view log = {}) {
   const char* fault = nullptr;
   switch (result) {
     case CUDA_ERROR_NO_BINARY_FOR_GPU:
@@ -74,20 +68,20 @@ void CheckImage(CUresult result, const DeviceInfo& device, std::string_view log 
 class Module final : public runtime::Module {
  public:
   Module(const DeviceInfo& device, std::span<const unsigned char> image) : device_(device) {
-    CheckWhole(image);
+    CheckFatbin(runtime::ImageReader(image));
     std::array<char, 1536> log{};
     std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     std::array<void*, 2> values = {log.data(), std::bit_cast<void*>(log.size() - 1)};
     CUmodule module = nullptr;
     const CUresult result = driver().cuModuleLoadDataEx(&module, image.data(), options.size(),
                                                         options.data(), values.data());
-    CheckImage(result, device, log.data());
+    CheckLoading(result, device, log.data());
     module_.reset(module);
   }
 
   runtime::Function Find(const char* name) const override {
     CUfunction function = nullptr;
-    CheckImage(driver().cuModuleGetFunction(&function, module_.get(), name), device_);
+    CheckLoading(driver().cuModuleGetFunction(&function, module_.get(), name), device_);
     int fixed_bytes = 0;
     Check(driver().cuFuncGetAttribute(&fixed_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function),
           "load a kernel");

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "contrib/gpu/streams.h"
+#include "runtime/base/global.h"
 
 namespace byoblas::gpu {
 
@@ -84,7 +85,12 @@ void AttachToCapture(runtime::Stream stream, const std::shared_ptr<const void>& 
                     Vendor::kNoDestructorSync),
                 "create a user object");
   std::ignore = share.release();
-  const auto result = Vendor::kRetainUserObject(graph, object, 1, Vendor::kMoveUserObject);
+  const auto result = [&] {
+    // A graph has no lock of its own, and several threads may feed one capture.
+    struct Retaining {};
+    const runtime::Global<Retaining> lock;
+    return Vendor::kRetainUserObject(graph, object, 1, Vendor::kMoveUserObject);
+  }();
   if (result != Vendor::kSuccess) Vendor::kReleaseUserObject(object, 1);
   Vendor::Check(result, "attach memory to the graph being captured");
 }

@@ -135,18 +135,4 @@ __device__ __forceinline__ Element Narrow(T value) {
   }
 }
 
-template <typename T>
-__device__ __forceinline__ T LoadAs(DType type, const void* data, int64_t index) {
-  return WithElement(type, [&]<typename Element>(Element) {
-    return Widen<T>(static_cast<const Element*>(data)[index]);
-  });
-}
-
-template <typename T>
-__device__ __forceinline__ void StoreAs(DType type, void* data, int64_t index, T value) {
-  WithElement(type, [&]<typename Element>(Element) {
-    static_cast<Element*>(data)[index] = Narrow<Element>(value);
-  });
-}
-
 }  // namespace byoblas::kernels

@@ -17,24 +17,21 @@ using runtime::Stream;
 // cudaStreamPerThread, and hipStreamPerThread.
 constexpr uintptr_t kPerThreadStream = 2;
 
-#define BYOBLAS_NCCL_FUNCTION(name) \
-  decltype(&nccl::name) name = reinterpret_cast<decltype(&nccl::name)>(library.Find(#name))
-
 struct Api {
   runtime::SharedLibrary library;
-  BYOBLAS_NCCL_FUNCTION(ncclGetVersion);
-  BYOBLAS_NCCL_FUNCTION(ncclGetErrorString);
-  BYOBLAS_NCCL_FUNCTION(ncclGetLastError);
-  BYOBLAS_NCCL_FUNCTION(ncclGetUniqueId);
-  BYOBLAS_NCCL_FUNCTION(ncclCommInitRankConfig);
-  BYOBLAS_NCCL_FUNCTION(ncclCommGetAsyncError);
-  BYOBLAS_NCCL_FUNCTION(ncclCommCount);
-  BYOBLAS_NCCL_FUNCTION(ncclCommCuDevice);
-  BYOBLAS_NCCL_FUNCTION(ncclCommUserRank);
-  BYOBLAS_NCCL_FUNCTION(ncclCommDestroy);
-  BYOBLAS_NCCL_FUNCTION(ncclCommAbort);
-  BYOBLAS_NCCL_FUNCTION(ncclAllReduce);
-  BYOBLAS_NCCL_FUNCTION(ncclAllGather);
+  BYOBLAS_BIND_FROM(nccl, ncclGetVersion)
+  BYOBLAS_BIND_FROM(nccl, ncclGetErrorString)
+  BYOBLAS_BIND_FROM(nccl, ncclGetLastError)
+  BYOBLAS_BIND_FROM(nccl, ncclGetUniqueId)
+  BYOBLAS_BIND_FROM(nccl, ncclCommInitRankConfig)
+  BYOBLAS_BIND_FROM(nccl, ncclCommGetAsyncError)
+  BYOBLAS_BIND_FROM(nccl, ncclCommCount)
+  BYOBLAS_BIND_FROM(nccl, ncclCommCuDevice)
+  BYOBLAS_BIND_FROM(nccl, ncclCommUserRank)
+  BYOBLAS_BIND_FROM(nccl, ncclCommDestroy)
+  BYOBLAS_BIND_FROM(nccl, ncclCommAbort)
+  BYOBLAS_BIND_FROM(nccl, ncclAllReduce)
+  BYOBLAS_BIND_FROM(nccl, ncclAllGather)
 
   // Returns whether the call is still in progress.
   bool Check(Result result, const char* action) const {
@@ -100,6 +97,7 @@ class Link final : public runtime::Link {
                "enqueue an all-gather");
   }
 
+  // It finalises first, and blocks until that has ended.
   void Close() noexcept override { api_.ncclCommDestroy(comm_); }
   void Abort() noexcept override { api_.ncclCommAbort(comm_); }
 

@@ -2,12 +2,12 @@
 
 #include <elf.h>
 
-#include <cstring>
 #include <string_view>
 #include <utility>
 
 #include "contrib/gpu/graphs.h"
 #include "contrib/rocm/vendor.h"
+#include "runtime/device/image_reader.h"
 
 namespace byoblas::rocm {
 namespace {
@@ -17,33 +17,11 @@ using runtime::KernelLaunch;
 
 constexpr auto kInvalid = runtime::ErrorKind::kInvalidArgument;
 
-class ImageReader {
- public:
-  explicit ImageReader(std::string_view image) : image_(image) {}
-
-  void Require(uint64_t offset, uint64_t bytes) const {
-    if (offset <= image_.size() && bytes <= image_.size() - offset) return;
-    Fail(kInvalid, "the image is cut short: its header describes more than its ", image_.size(),
-         " bytes");
-  }
-
-  template <typename T>
-  [[nodiscard]] T Read(uint64_t offset) const {
-    Require(offset, sizeof(T));
-    T value{};
-    std::memcpy(&value, &image_[offset], sizeof(T));
-    return value;
-  }
-
- private:
-  std::string_view image_;
-};
-
-// HIP is given no length, and takes whatever is not one of Clang's offload bundles for ELF.
-void CheckForm(std::string_view image) {
+// HIP takes whatever is not one of Clang's offload bundles for ELF.
+void CheckForm(const runtime::ImageReader& reader) {
   constexpr std::string_view kBundle = "__CLANG_OFFLOAD_BUNDLE__";
   constexpr std::string_view kCompressedBundle = "CCOB";
-  const ImageReader reader(image);
+  const std::string_view image = reader.bytes();
   if (image.starts_with(kBundle)) {
     uint64_t place = kBundle.size() + sizeof(uint64_t);
     for (auto left = reader.Read<uint64_t>(kBundle.size()); left > 0; --left) {
@@ -62,7 +40,7 @@ void CheckForm(std::string_view image) {
 }
 
 // Tells the faults of an image from those of the device.
-void CheckImage(Result result, const DeviceInfo& device) {
+void CheckLoading(Result result, const DeviceInfo& device) {
   const char* fault = nullptr;
   switch (result) {
     case Result::kNoBinaryForGpu:
@@ -92,15 +70,15 @@ void CheckThreads(const KernelLaunch& launch) {
 class Module final : public runtime::Module {
  public:
   Module(const DeviceInfo& device, std::span<const unsigned char> image) : device_(device) {
-    CheckForm({reinterpret_cast<const char*>(image.data()), image.size()});
+    CheckForm(runtime::ImageReader(image));
     HipModule module = nullptr;
-    CheckImage(hip().hipModuleLoadData(&module, image.data()), device);
+    CheckLoading(hip().hipModuleLoadData(&module, image.data()), device);
     module_.reset(module);
   }
 
   runtime::Function Find(const char* name) const override {
     HipFunction function = nullptr;
-    CheckImage(hip().hipModuleGetFunction(&function, module_.get(), name), device_);
+    CheckLoading(hip().hipModuleGetFunction(&function, module_.get(), name), device_);
     return function;
   }
 

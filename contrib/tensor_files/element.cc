@@ -138,11 +138,4 @@ const ElementType* FindSafetensorsType(std::string_view name) {
 
 const ElementType* FindNpyType(std::string_view name) { return Find(&ElementType::npy_name, name); }
 
-double RoundTo(DLDataType dtype, double value) {
-  const ElementType& type = ElementTypeOf(dtype);
-  std::array<std::byte, sizeof(double)> element{};
-  type.store(value, element.data());
-  return type.load(element.data());
-}
-
 }  // namespace byoblas::tensor_files

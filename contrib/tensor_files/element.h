@@ -29,7 +29,4 @@ struct ElementType {
 [[nodiscard]] const ElementType* FindSafetensorsType(std::string_view name);
 [[nodiscard]] const ElementType* FindNpyType(std::string_view name);
 
-// `value` as the type would hold it.
-[[nodiscard]] double RoundTo(DLDataType dtype, double value);
-
 }  // namespace byoblas::tensor_files

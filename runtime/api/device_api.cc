@@ -9,7 +9,7 @@
 #include "runtime/api/reports.h"
 #include "runtime/collective/link.h"
 #include "runtime/device/module_cache.h"
-#include "runtime/plan/resolver.h"
+#include "runtime/plan/backend.h"
 
 using namespace byoblas::runtime;  // NOLINT: the C API lies outside any namespace.
 
@@ -29,7 +29,7 @@ int64_t PropertyOf(const Device& device, std::string_view name) {
       {"memory_bytes", info.memory_bytes},
       {"cache_bytes", info.cache_bytes},
       {"shared_memory_bytes", info.shared_memory_bytes},
-      {"scratch_limit", device.scratch_limit()},
+      {"scratch_limit_bytes", device.scratch_limit()},
       {"driver_version", info.driver_version}};
   std::string names;
   for (const auto& [known, value] : properties) {

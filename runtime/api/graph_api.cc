@@ -8,6 +8,7 @@
 #include "runtime/api/dump.h"
 #include "runtime/api/reports.h"
 #include "runtime/exec/executor.h"
+#include "runtime/graph/load.h"
 
 using namespace byoblas::runtime;  // NOLINT: the C API lies outside any namespace.
 
@@ -113,8 +114,8 @@ byoblas_status byoblas_graph_mark_stable(byoblas_graph* graph, size_t index) {
   return WithGraph(graph, [&](Executor& executor) { executor.MarkStable(index); });
 }
 
-byoblas_status byoblas_graph_set_image(byoblas_graph* graph, const char* kernel, const void* image,
-                                       size_t size) {
+byoblas_status byoblas_graph_set_image(byoblas_graph* graph, const void* image, size_t size,
+                                       const char* kernel) {
   return WithGraph(graph, [&](Executor& executor) {
     executor.SetImage(kernel != nullptr ? kernel : "",
                       RequireArray(static_cast<const unsigned char*>(image), size, "the image"));

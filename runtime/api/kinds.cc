@@ -7,7 +7,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/global.h"
-#include "runtime/plan/resolver.h"
+#include "runtime/plan/backend.h"
 
 namespace byoblas::runtime {
 namespace {
@@ -43,6 +43,10 @@ void RegisterKind(HandleKind kind) {
   const Global<Registered> registered;
   if (std::ranges::count(KindsOf(backends, *registered), kind.name, &HandleKind::name) > 0) {
     Fail(ErrorKind::kInvalidArgument, "the kind of handle \"", kind.name, "\" exists already");
+  }
+  if (std::ranges::count(kind.name, '.') == 0) {
+    Fail(ErrorKind::kInvalidArgument, "the kind of handle \"", kind.name,
+         "\" needs a dot in its name, as in \"mine.fft\"; names without one are byoblas's");
   }
   registered->kinds.push_back(std::move(kind));
 }

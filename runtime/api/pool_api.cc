@@ -8,7 +8,7 @@
 #include "runtime/base/process.h"
 #include "runtime/base/tensor.h"
 #include "runtime/collective/communicator.h"
-#include "runtime/plan/resolver.h"
+#include "runtime/plan/backend.h"
 #include "runtime/pool/pool.h"
 
 using namespace byoblas::runtime;  // NOLINT: the C API lies outside any namespace.

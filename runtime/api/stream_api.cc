@@ -9,10 +9,13 @@
 
 using namespace byoblas::runtime;  // NOLINT: the C API lies outside any namespace.
 
+constexpr uint64_t kNoCapture = UINT64_MAX;
+
 struct byoblas_event {
   Device& device;
-  std::shared_ptr<Event> event;        // Null on the host.
-  std::atomic<bool> captured = false;  // Whether it was last recorded in a capture.
+  std::shared_ptr<Event> event;  // Null on the host.
+  std::atomic<bool> recorded = false;
+  std::atomic<uint64_t> capture = kNoCapture;  // The one that it was last recorded in.
 };
 
 namespace {
@@ -27,7 +30,7 @@ auto Create(Device& device, const Make& make) {
 
 // The driver would refuse one that was captured too, but ruin the capture.
 Device& DeviceToAsk(const byoblas_event* event) {
-  if (!Require(event, "the event").captured) return event->device;
+  if (Require(event, "the event").capture == kNoCapture) return event->device;
   Fail(ErrorKind::kInvalidArgument, "only a stream can wait for an event that was captured");
 }
 
@@ -57,13 +60,18 @@ byoblas_status byoblas_stream_wait(DLDevice device, byoblas_stream stream,
                                    const byoblas_event* event) {
   return Guard("", [&] {
     Device& opened = OpenDevice(device);
-    const auto& [home, awaited, captured] = Require(event, "the event");
+    const auto& [home, awaited, recorded, capture] = Require(event, "the event");
     if (!awaited) return;
     if (home.info().id.device_type != opened.info().id.device_type) {
       Fail(ErrorKind::kInvalidArgument, "a stream of ", opened.info().name,
            " cannot wait for an event of ", home.info().name);
     }
     const DeviceScope scope(opened);
+    // Again, the driver would refuse too, but ruin the capture.
+    if (recorded && opened.CaptureId(stream).value_or(capture) != capture) {
+      Fail(ErrorKind::kInvalidArgument,
+           "a stream that is capturing can wait only for an event of its own capture");
+    }
     awaited->Hold(stream);
   });
 }
@@ -95,9 +103,10 @@ byoblas_status byoblas_event_record(byoblas_event* event, byoblas_stream stream)
   return Guard("", [&] {
     const DeviceScope scope(Require(event, "the event").device);
     if (!event->event) return;
-    const bool captured = event->device.CaptureId(stream).has_value();
+    const uint64_t capture = event->device.CaptureId(stream).value_or(kNoCapture);
     event->event->Record(stream);
-    event->captured = captured;
+    event->capture = capture;
+    event->recorded = true;
   });
 }
 

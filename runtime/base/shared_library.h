@@ -25,6 +25,7 @@ class SharedLibrary {
 
 // Declares a member of a function table, after a SharedLibrary named `library`. A header's macro
 // that renames the function applies to both the member and the symbol.
-#define BYOBLAS_BIND_FUNCTION(name) BYOBLAS_BIND_RENAMED_FUNCTION(name)
-#define BYOBLAS_BIND_RENAMED_FUNCTION(name) \
-  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.Find(#name));
+#define BYOBLAS_BIND_FUNCTION(name) BYOBLAS_BIND_FROM(, name)
+// The same for a function that is declared in a namespace.
+#define BYOBLAS_BIND_FROM(space, name) \
+  decltype(&space::name) name = reinterpret_cast<decltype(&space::name)>(library.Find(#name));

@@ -6,12 +6,6 @@
 #include "runtime/base/error.h"
 
 namespace byoblas::runtime {
-namespace {
-
-// Leaves room for element sizes, padding and sums of a few extents within int64.
-constexpr int64_t kMaxCount = int64_t{1} << 48;
-
-}  // namespace
 
 int64_t CountOf(const Dims& shape) {
   int64_t count = 1;

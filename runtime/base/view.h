@@ -16,6 +16,8 @@ namespace byoblas::runtime {
 using Dims = std::vector<int64_t>;
 
 inline constexpr int kMaxRank = 32;
+// Of elements. It leaves room for their size, padding and sums of a few extents within int64.
+inline constexpr int64_t kMaxCount = int64_t{1} << 48;
 
 // No implementation asks more of an operand, so plans do not tell larger alignments apart.
 inline constexpr int kMaxAlignment = 16;
@@ -40,6 +42,7 @@ struct View {
   [[nodiscard]] size_t rank() const { return shape.size(); }
   [[nodiscard]] int64_t count() const;
   [[nodiscard]] Extent extent() const;
+  [[nodiscard]] bool is_dense() const { return strides == Dense(slot, type, shape).strides; }
   // Of the first element's address, in bytes, up to kMaxAlignment.
   [[nodiscard]] int alignment() const;
 

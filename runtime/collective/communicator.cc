@@ -156,7 +156,13 @@ void Communicator::TakeTurn(Stream stream, const std::function<void()>& enqueue)
   const std::lock_guard lock(turn_mutex_);
   const Watch watch(*this);
   ThrowIfBroken();
-  enqueue();
+  used_in_turn_ = false;
+  try {
+    enqueue();
+  } catch (const std::exception& error) {
+    if (used_in_turn_) Break(error.what());
+    throw;
+  }
   ThrowIfBroken();
 }
 
@@ -170,7 +176,7 @@ void Communicator::AllGather(const void* in, void* out, size_t bytes, Stream str
 
 void Communicator::Wait(Stream stream) {
   const SlowScope scope(device_);
-  if (device_.CaptureId(stream)) Fail(kInvalid, "cannot wait for a stream that is capturing");
+  RefuseCapture(device_, stream, "wait for");
   const Watch watch(*this);
   const std::unique_ptr<Event> event = device_.NewEvent();
   event->Record(stream);
@@ -192,6 +198,7 @@ void Communicator::Wait(Stream stream) {
 // Calls the link, and waits until that has taken effect.
 template <typename Call>
 void Communicator::Use(const Call& call) {
+  used_in_turn_ = true;
   try {
     const std::lock_guard lock(link_mutex_);
     ThrowIfBroken();

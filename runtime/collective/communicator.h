@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/base/poll.h"
 #include "runtime/collective/link.h"
-#include "runtime/collective/poll.h"
 #include "runtime/collective/rendezvous.h"
 
 namespace byoblas::runtime {
@@ -41,7 +41,8 @@ class Communicator {
   [[nodiscard]] int rank() const { return place_.rank; }
   [[nodiscard]] int world_size() const { return place_.world_size; }
 
-  // Runs `enqueue`, which puts a plan on `stream`, while no other thread does.
+  // Runs `enqueue`, which puts a plan on `stream`, while no other thread does. A failure after
+  // its first collective breaks the link, or the next plan would pair with the rest of this one.
   void TakeTurn(Stream stream, const std::function<void()>& enqueue);
   // Within a turn. The work is on the stream when they return.
   void AllReduce(const void* in, void* out, size_t count, DType type, Stream stream);
@@ -73,6 +74,7 @@ class Communicator {
 
   // The locks are taken in this order.
   std::mutex turn_mutex_;
+  bool used_in_turn_ = false;
   std::mutex link_mutex_;
   const std::unique_ptr<Link> link_;
   std::mutex mutex_;  // Guards the next three.

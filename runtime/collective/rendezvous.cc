@@ -18,6 +18,7 @@
 #include <system_error>
 
 #include "runtime/base/error.h"
+#include "runtime/files/file.h"
 
 namespace byoblas::runtime {
 namespace {
@@ -94,10 +95,12 @@ Mailboxes FindMailboxes(const fs::path& prefix) {
 
 // Fails only if the mailbox is gone or spoilt, and its rank then counts as missing.
 bool Deliver(const fs::path& mailbox, int world_size, const std::string& ticket) {
-  std::ofstream draft(mailbox / "draft", std::ios::binary);
-  draft << world_size << '\n' << ticket;
-  draft.close();
-  return draft && rename((mailbox / "draft").c_str(), (mailbox / kLetter).c_str()) == 0;
+  try {
+    files::WriteFile(mailbox / kLetter, {Concat(world_size, '\n'), ticket});
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
+  }
 }
 
 // The first few that are not among `ranks`, as text; empty if all are.

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/collective/poll.h"
+#include "runtime/base/poll.h"
 
 namespace byoblas::runtime {
 

@@ -34,7 +34,11 @@ class OwnAllocator final : public Allocator {
 
   void Free(const Block& block, void* data) const noexcept override {
     if (!block.pinned) return block.device.Free(data);
-    Global<State>()->devices[&block.device].emplace(SizeClass(block.bytes), data);
+    try {
+      Global<State>()->devices[&block.device].emplace(SizeClass(block.bytes), data);
+    } catch (const std::bad_alloc&) {
+      block.device.FreePinned(data);
+    }
   }
 };
 

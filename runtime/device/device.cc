@@ -29,4 +29,9 @@ std::unique_ptr<Recording> Device::Capture(const std::function<void(Stream)>&) {
   Unsupported(*this, "capture");
 }
 
+void RefuseCapture(Device& device, Stream stream, const char* action) {
+  if (!device.CaptureId(stream)) return;
+  Fail(ErrorKind::kInvalidArgument, "cannot ", action, " a stream that is capturing");
+}
+
 }  // namespace byoblas::runtime

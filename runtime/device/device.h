@@ -181,6 +181,9 @@ class Device : public Resource {
   std::atomic<size_t> scratch_limit_ = kAsAdvised;
 };
 
+// Throws if `stream` is capturing. The driver would refuse `action` too, but ruin the capture.
+void RefuseCapture(Device& device, Stream stream, const char* action);
+
 // Makes a device current for this thread, then puts back what was current.
 class DeviceScope {
  public:

@@ -1,13 +1,16 @@
 #include "runtime/device/memory.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <list>
+#include <new>
 #include <thread>
 #include <utility>
 
 #include "runtime/base/global.h"
+#include "runtime/base/poll.h"
 
 namespace byoblas::runtime {
 namespace {
@@ -39,11 +42,10 @@ void MakeRoomFor(const Block& block) {
   // A host's destructor is allocating, perhaps in the middle of a call that uses its scratch.
   if (collecting) return;
   if (const auto drop = cache_dropper.load(); drop != nullptr && !block.pinned) drop(block.device);
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  for (Collect(); MayBeRetired(block.device) && std::chrono::steady_clock::now() < deadline;
-       Collect()) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
+  std::ignore = PollUntil(Clock::now() + kPatience, [&] {
+    Collect();
+    return !MayBeRetired(block.device);
+  });
   TrimKept(block);
 }
 
@@ -135,9 +137,17 @@ Buffer Allocate(Device& device, size_t bytes) { return NewBuffer(device, false, 
 
 Buffer AllocatePinned(Device& device, size_t bytes) { return NewBuffer(device, true, bytes); }
 
-void Retire(Device& device, std::shared_ptr<Event> fence, std::shared_ptr<const void> resource) {
+void Retire(Device& device, std::shared_ptr<Event> fence,
+            std::shared_ptr<const void> resource) noexcept {
   if (device.is_host()) return;
-  Global<Queue>()->items.push_back({&device, std::move(fence), std::move(resource)});
+  Retired item{&device, std::move(fence), std::move(resource)};
+  try {
+    Global<Queue>()->items.push_back(std::move(item));
+  } catch (const std::bad_alloc&) {
+    // Work may still use it, and a destructor has nobody to tell. So it is never destroyed.
+    alignas(Retired) std::array<std::byte, sizeof(Retired)> grave;
+    new (grave.data()) Retired(std::move(item));  // NOLINT(bugprone-use-after-move)
+  }
 }
 
 void Collect(bool wait) {

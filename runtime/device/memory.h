@@ -19,7 +19,8 @@ using Buffer = std::shared_ptr<std::byte>;
 [[nodiscard]] Buffer AllocatePinned(Device& device, size_t bytes);
 
 // Keeps `resource` until `fence` (which may be null) has passed. Never calls the driver.
-void Retire(Device& device, std::shared_ptr<Event> fence, std::shared_ptr<const void> resource);
+void Retire(Device& device, std::shared_ptr<Event> fence,
+            std::shared_ptr<const void> resource) noexcept;
 
 // The same resource, but its last owner may let go on any thread, since that only retires it.
 template <typename T>

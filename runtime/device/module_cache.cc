@@ -3,7 +3,6 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <mutex>
 #include <string_view>
@@ -12,6 +11,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/global.h"
+#include "runtime/device/image_reader.h"
 #include "runtime/device/memory.h"
 
 namespace byoblas::runtime {
@@ -61,21 +61,17 @@ struct Images {
   std::map<const Device*, HostsImages> by_content;
 };
 
-// Drivers are given no length, so they would read past the end of an image that was cut short.
-void CheckWhole(std::string_view image) {
-  if (image.empty()) Fail(kInvalid, "the image is empty");
-  if (!image.starts_with(ELFMAG)) return;
-  Elf64_Ehdr header{};
-  std::memcpy(&header, image.data(), std::min(image.size(), sizeof(header)));
-  const auto holds = [&](uint64_t offset, uint64_t bytes) {
-    return offset <= image.size() && bytes <= image.size() - offset;
-  };
-  if (!holds(0, sizeof(header)) ||
-      !holds(header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize) ||
-      !holds(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize)) {
-    Fail(kInvalid, "the image is cut short: its header describes more than its ", image.size(),
-         " bytes");
-  }
+// An editor may have saved PTX with a byte-order mark.
+std::string_view ContentOf(std::span<const unsigned char> image) {
+  const std::string_view bytes = ImageReader(image).bytes();
+  return bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
+
+void CheckElf(const ImageReader& image) {
+  if (!image.bytes().starts_with(ELFMAG)) return;
+  const auto header = image.Read<Elf64_Ehdr>(0);
+  image.Require(header.e_phoff, uint64_t{header.e_phnum} * header.e_phentsize);
+  image.Require(header.e_shoff, uint64_t{header.e_shnum} * header.e_shentsize);
 }
 
 // An image is entered only once it has loaded, so that bad ones leave nothing behind.
@@ -117,17 +113,18 @@ std::array<uint32_t, 3> CheckSizes(const Kernel& kernel, const char* what,
 
 }  // namespace
 
+void CheckImage(std::span<const unsigned char> image) {
+  if (ContentOf(image).empty()) Fail(kInvalid, "the image is empty");
+  CheckElf(ImageReader(image));
+}
+
 const Kernel& LoadKernel(Device& device, std::span<const unsigned char> image,
                          const std::string& name) {
   return WithContext([&] { return Concat("kernel \"", name, "\""); },
                      [&]() -> const Kernel& {
-                       constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-                       std::string_view content(reinterpret_cast<const char*>(image.data()),
-                                                image.size());
-                       if (content.starts_with(kByteOrderMark)) content.remove_prefix(3);
-                       CheckWhole(content);
+                       CheckImage(image);
                        const SlowScope scope(device);
-                       return LoadByContent(device, content).Find(device, name);
+                       return LoadByContent(device, ContentOf(image)).Find(device, name);
                      });
 }
 

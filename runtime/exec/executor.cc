@@ -6,6 +6,7 @@
 
 #include "runtime/base/log.h"
 #include "runtime/collective/communicator.h"
+#include "runtime/device/module_cache.h"
 #include "runtime/exec/launch.h"
 #include "runtime/exec/signature.h"
 #include "runtime/plan/rig.h"
@@ -86,7 +87,7 @@ void Executor::MarkStable(size_t input) {
 }
 
 void Executor::SetImage(const std::string& kernel, std::span<const unsigned char> image) {
-  if (image.empty()) Fail(ErrorKind::kInvalidArgument, "the image is empty");
+  CheckImage(image);
   const auto launches_it = [&](const Operation& operation) {
     return operation.kernel && operation.kernel->name == kernel;
   };
@@ -105,7 +106,7 @@ void Executor::Run(const Arguments& arguments, Stream stream) const {
   Entry& entry = ThisThreadsEntry();
   const EntryLock lock(entry);
   const Dispatch dispatch = LookUp(entry, arguments, stream);
-  CheckAddresses(graph_, dispatch.plan, entry.slots);
+  CheckAddresses(graph_, dispatch.plan, entry);
   const ProfilerRange range(*dispatch.plan.device, graph_.name.c_str());
   if (!dispatch.plan.communicator) return Launch(dispatch);
   dispatch.plan.communicator->TakeTurn(stream, [&] { Launch(dispatch); });
@@ -118,7 +119,7 @@ void Executor::Prepare(const Arguments& arguments, Stream stream) const {
 }
 
 Dispatch Executor::LookUp(Entry& entry, const Arguments& arguments, Stream stream) const {
-  ReadSignature(arguments, stream != nullptr, entry.signature, entry.slots);
+  ReadSignature(arguments, stream != nullptr, entry);
   entry.signature.push_back(static_cast<int64_t>(epoch_.load(std::memory_order_relaxed)));
 
   const uint64_t key = KeyOf(entry.signature);
@@ -149,6 +150,7 @@ std::shared_ptr<const Plan> Executor::FindOrMakePlan(Entry& entry, const Argumen
   Tuner tuner(choices(),
               shared_.options.tune && !capturing ? Tuner::Mode::kFirstUse : Tuner::Mode::kFollow);
   const auto plan = std::make_shared<Plan>(NewPlan(binding, context, tuner));
+  if (!tuner.results().empty()) Collect();  // Its buffers are large, and no warm call frees them.
   for (const Task& task : plan->tasks) RequireAttachments(task, device);
   plan->constants = shared_.constants.Place(context, plan->tasks, plan->slots);
   plan->needs = {id_, NeedsOf(*plan)};

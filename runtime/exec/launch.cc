@@ -15,7 +15,7 @@ struct Holdings {
 
 // A handle that is per stream counts, since it owns memory that its work writes.
 bool UsesOurMemory(const Plan& plan) {
-  return plan.has_stream_handles || plan.scratch_bytes > 0 || plan.needs.value != nullptr;
+  return !plan.stream_handles.empty() || plan.scratch_bytes > 0 || plan.needs.value != nullptr;
 }
 
 void EnqueueSteps(const Dispatch& dispatch, Call call, Holdings held) {
@@ -39,7 +39,7 @@ std::unique_ptr<Recording> Record(const Dispatch& dispatch, Context& context, Ho
   Collect();
   const SlowScope scope(device);
   try {
-    if (!dispatch.plan.handles.empty()) {
+    if (dispatch.plan.calls_vendor()) {
       return device.Capture(
           [&](Stream stream) { EnqueueSteps(dispatch, {context, stream}, held); });
     }
@@ -80,8 +80,8 @@ void LaunchIntoCapture(const Dispatch& dispatch, Context& context, uint64_t capt
   const SlowScope scope(*plan.device);
   if (plan.needs.value) plan.device->KeepForCapture(dispatch.stream, plan.needs.value);
   Claim claim;
-  for (const HandleKind* kind : plan.handles) {
-    if (kind->per_stream) claim = context.CaptureHandle(capture, dispatch.stream, *kind);
+  for (const HandleKind* kind : plan.stream_handles) {
+    claim = context.CaptureHandle(capture, dispatch.stream, *kind);
   }
   Holdings held{.claim = &claim};
   if (plan.scratch_bytes > 0) {
@@ -93,28 +93,18 @@ void LaunchIntoCapture(const Dispatch& dispatch, Context& context, uint64_t capt
 // Also makes the plan's handles, which must exist before a recording begins.
 Context& ContextFor(const Dispatch& dispatch) {
   Context& context = dispatch.entry.ContextOf(*dispatch.plan.device);
-  for (const HandleKind* kind : dispatch.plan.handles) {
-    if (!kind->per_stream) std::ignore = context.GetHandle(*kind);
+  for (const HandleKind* kind : dispatch.plan.thread_handles) {
+    std::ignore = context.GetHandle(*kind);
   }
   return context;
-}
-
-// Any call may be the warm-up for a capture, in which no handle can be made.
-void TakeStreamHandles(const Plan& plan, StreamHandles& handles, const Claim& claim) {
-  for (const HandleKind* kind : plan.handles) {
-    if (!kind->per_stream) continue;
-    std::ignore = handles.Take(*kind, claim);
-    handles.KeepSpares(*kind);
-  }
 }
 
 // Readies the lane for the plan.
 Holdings Occupy(const Dispatch& dispatch, Context& context, Lane& lane) {
   const Plan& plan = dispatch.plan;
   Holdings held;
-  if (plan.has_stream_handles) {
-    held.claim = &lane.claim();
-    TakeStreamHandles(plan, context.stream_handles(), *held.claim);
+  for (const HandleKind* kind : plan.stream_handles) {
+    held.claim = &context.LaneHandle(lane, *kind);
   }
   // After the handles, since making one may take back all scratch if memory runs out.
   held.scratch = lane.Scratch(plan.scratch_bytes, dispatch.kept.owner).get();

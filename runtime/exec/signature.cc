@@ -1,6 +1,10 @@
 #include "runtime/exec/signature.h"
 
+#include <algorithm>
 #include <bit>
+#include <numeric>
+#include <span>
+#include <utility>
 
 #include "runtime/base/error.h"
 #include "runtime/base/overlap.h"
@@ -29,10 +33,27 @@ void Append(const DLTensor& tensor, std::vector<int64_t>& signature,
   }
 }
 
+int64_t Distance(const std::byte* from, const std::byte* to) {
+  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from));
+}
+
+// The slots of the outputs that start from `window.begin` to just before `window.end`, in bytes
+// from `address`. Looking only at these keeps a call's cost linear in its tensors.
+std::span<const size_t> OutputsNear(const Entry& entry, const std::byte* address, Extent window) {
+  const auto first_from = [&](int64_t bytes) {
+    return std::ranges::partition_point(entry.outputs_by_address, [&](size_t out) {
+      return Distance(address, entry.slots[out]) < bytes;
+    });
+  };
+  const auto first = first_from(window.begin);
+  return {first, std::max(first, first_from(window.end))};
+}
+
 }  // namespace
 
-void ReadSignature(const Arguments& arguments, bool has_stream, std::vector<int64_t>& signature,
-                   std::vector<std::byte*>& addresses) {
+void ReadSignature(const Arguments& arguments, bool has_stream, Entry& entry) {
+  std::vector<int64_t>& signature = entry.signature;
+  std::vector<std::byte*>& addresses = entry.slots;
   signature.clear();
   addresses.clear();
   const size_t inputs = arguments.inputs.size();
@@ -41,35 +62,48 @@ void ReadSignature(const Arguments& arguments, bool has_stream, std::vector<int6
   signature.push_back(std::ssize(arguments.outputs) * 2 + (stream_decides && has_stream ? 1 : 0));
   for (const DLTensor& input : arguments.inputs) Append(input, signature, addresses);
   for (const DLTensor& output : arguments.outputs) Append(output, signature, addresses);
-  for (size_t out = inputs; out < addresses.size(); ++out) {
-    for (size_t in = 0; in < inputs; ++in) {
-      if (addresses[in] != addresses[out] || addresses[in] == nullptr) continue;
+
+  std::vector<size_t>& outputs = entry.outputs_by_address;
+  outputs.resize(arguments.outputs.size());
+  std::iota(outputs.begin(), outputs.end(), inputs);
+  std::ranges::sort(outputs, {}, [&](size_t out) { return std::pair(addresses[out], out); });
+  for (size_t in = 0; in < inputs; ++in) {
+    if (addresses[in] == nullptr) continue;
+    for (const size_t out : OutputsNear(entry, addresses[in], {0, 1})) {
       signature.push_back(static_cast<int64_t>(out * inputs + in));
     }
   }
 }
 
-void CheckAddresses(const Graph& graph, const Plan& plan, std::span<std::byte* const> addresses) {
+void CheckAddresses(const Graph& graph, const Plan& plan, const Entry& entry) {
+  const std::vector<std::byte*>& addresses = entry.slots;
   for (size_t slot = 0; slot < addresses.size(); ++slot) {
     if (addresses[slot] == nullptr && plan.extents[slot].end != 0) {
       Fail(ErrorKind::kInvalidArgument, DescribeSlot(graph, slot), ": its data is null");
     }
   }
-  for (size_t out = plan.input_count; out < addresses.size(); ++out) {
-    const auto check = [&](size_t other, const std::byte* address) {
-      const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) -
-                                                 reinterpret_cast<uintptr_t>(addresses[out]));
-      const bool apart = distance >= plan.extents[out].end - plan.extents[other].begin ||
-                         distance <= plan.extents[out].begin - plan.extents[other].end;
+  Extent reach;  // No output goes further from its address.
+  for (const size_t out : entry.outputs_by_address) {
+    reach.begin = std::min(reach.begin, plan.extents[out].begin);
+    reach.end = std::max(reach.end, plan.extents[out].end);
+  }
+  const auto check = [&](size_t other, const std::byte* address) {
+    const Extent& extent = plan.extents[other];
+    const Extent window = {extent.begin - reach.end + 1, extent.end - reach.begin};
+    for (const size_t out : OutputsNear(entry, address, window)) {
+      const int64_t distance = Distance(addresses[out], address);
+      const bool apart = distance >= plan.extents[out].end - extent.begin ||
+                         distance <= plan.extents[out].begin - extent.end;
       const bool planned = distance == 0 && other < plan.input_count;
-      if (apart || planned || !MayOverlap(plan.arguments[out], plan.arguments[other], distance))
-        return;
+      const bool later_output = other >= out && other < addresses.size();
+      if (apart || planned || later_output) continue;
+      if (!MayOverlap(plan.arguments[out], plan.arguments[other], distance)) continue;
       Fail(ErrorKind::kInvalidArgument, DescribeSlot(graph, out), " overlaps ",
            DescribeSlot(graph, other));
-    };
-    for (size_t other = 0; other < out; ++other) check(other, addresses[other]);
-    for (const auto& [slot, address] : plan.constants.borrowed) check(slot, address);
-  }
+    }
+  };
+  for (size_t other = 0; other < addresses.size(); ++other) check(other, addresses[other]);
+  for (const auto& [slot, address] : plan.constants.borrowed) check(slot, address);
 }
 
 }  // namespace byoblas::runtime

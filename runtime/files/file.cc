@@ -62,7 +62,12 @@ class FolderLock {
  public:
   explicit FolderLock(const fs::path& folder)
       : folder_(folder, O_RDONLY | O_DIRECTORY, "lock the folder") {
-    folder_.Check(TEMP_FAILURE_RETRY(flock(folder_.number(), LOCK_EX)) == 0);
+    // Its holder may be stopped, or some other program, and must not stall us for good.
+    for (int waited_ms = 0; flock(folder_.number(), LOCK_EX | LOCK_NB) != 0; waited_ms += 2) {
+      folder_.Check(errno == EWOULDBLOCK);
+      if (waited_ms >= 10'000) throw FileError(folder, "the folder has been locked for 10 seconds");
+      usleep(2000);
+    }
   }
   // Closing is not enough: a child forked meanwhile would keep the lock.
   ~FolderLock() { flock(folder_.number(), LOCK_UN); }

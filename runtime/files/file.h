@@ -49,6 +49,7 @@ class Descriptor {
 void WriteFile(const std::filesystem::path& path, const std::vector<std::string_view>& parts);
 
 // The same with what `content` returns, while other updates of the file, by any process, wait.
+// It waits ten seconds for them in turn.
 void UpdateFile(const std::filesystem::path& path, const std::function<std::string()>& content);
 
 }  // namespace byoblas::files

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,7 +13,15 @@ namespace byoblas::files {
 inline constexpr size_t kMaxJsonBytes = size_t{64} << 20U;
 inline constexpr size_t kMaxJsonItems = 200'000;  // Of one list or object.
 
+[[nodiscard]] inline bool HasUtf16Mark(std::string_view bytes) {
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+}
+
+// Is shown each object two levels down, such as a graph's node, with its index in its list.
+using RecordVisitor = std::function<void(size_t index, std::string_view record)>;
+
 // Names a limit that `text` is past. Whether it is well formed is for the parser to say.
-[[nodiscard]] std::optional<std::string> FindExceededLimit(std::string_view text);
+[[nodiscard]] std::optional<std::string> FindExceededLimit(std::string_view text,
+                                                           const RecordVisitor& visit = {});
 
 }  // namespace byoblas::files

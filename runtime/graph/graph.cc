@@ -1,69 +1,18 @@
 #include "runtime/graph/graph.h"
 
 #include "runtime/base/error.h"
-#include "runtime/files/json_limits.h"
 #include "runtime/files/printable.h"
-#include "runtime/graph/graph_json.h"
-#include "runtime/graph/module_bytes.h"
-#include "runtime/graph/shapes.h"
 
 namespace byoblas::runtime {
-namespace {
 
-// A module repeats the names in its JSON, and whatever is saved must load again.
-constexpr size_t kMaxGraphBytes = 2 * files::kMaxJsonBytes;
-
-void CheckName(std::string_view name) {
-  if (name.find('\0') == std::string_view::npos) return;
-  Fail(ErrorKind::kInvalidGraph, "the name \"", files::Abridged(name),
-       "\" has a NUL character, at which the C API would cut it short");
+std::string DescribeNode(size_t index, std::string_view name) {
+  return Concat("node ", index, " \"", files::Abridged(name), "\"");
 }
 
-void Read(std::string_view bytes, Graph& graph) {
-  if (bytes.size() > kMaxGraphBytes) {
-    Fail(ErrorKind::kInvalidGraph, "it has ", bytes.size(), " bytes, but the limit is 128 MiB");
-  }
-  ModuleBytes module{.json = bytes};
-  const bool is_module = IsModuleBytes(bytes);
-  if (is_module) {
-    module = ParseModuleBytes(bytes);
-    graph.name = module.symbol;
-  }
-  ReadGraphJson(module.json, graph);
-  CheckName(graph.name);
-  for (const std::string& name : graph.node_names) CheckName(name);
-
-  if (!is_module) {
-    // TVM's parser would stumble over a byte-order mark.
-    module.json.remove_prefix(module.json.find('{'));
-    module.symbol = graph.name;
-    for (const int constant : graph.constants) module.constants.push_back(graph.NameOf(constant));
-  } else if (module.constants.size() != graph.constants.size()) {
-    Fail(ErrorKind::kInvalidGraph, "the module names ", module.constants.size(),
-         " constants, but its graph has ", graph.constants.size());
-  }
-  graph.module_bytes = Serialize(module);
-  graph.shapes = InferDeclaredShapes(graph);
-}
-
-}  // namespace
-
-std::string Graph::Describe(int node) const {
-  return Concat("node ", node, " \"", files::Abridged(node_names[node]), "\"");
-}
+std::string Graph::Describe(int node) const { return DescribeNode(node, node_names[node]); }
 
 std::string Graph::DescribeArgument(const char* role, size_t index, int value) const {
   return Concat(role, " ", index, " \"", files::Abridged(NameOf(value)), "\"");
-}
-
-Graph LoadGraph(std::string_view bytes, std::string_view name) {
-  Graph graph{.name = std::string(name)};
-  try {
-    Read(bytes, graph);
-  } catch (const Error& error) {
-    Fail(ErrorKind::kInvalidGraph, files::Abridged(graph.name), ": ", error.what());
-  }
-  return graph;
 }
 
 }  // namespace byoblas::runtime

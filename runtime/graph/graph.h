@@ -82,13 +82,12 @@ struct Graph {
   [[nodiscard]] const std::string& NameOf(int value) const {
     return node_names[values[value].node];
   }
-  // `node 3 "cublas.matmul"`, for messages.
   [[nodiscard]] std::string Describe(int node) const;
-  // `input 0 "x"`, likewise.
+  // `input 0 "x"`, for messages.
   [[nodiscard]] std::string DescribeArgument(const char* role, size_t index, int value) const;
 };
 
-// Reads JSON or module bytes. `name` is used unless the content has a symbol.
-[[nodiscard]] Graph LoadGraph(std::string_view bytes, std::string_view name);
+// `node 3 "cublas.matmul"`, for messages.
+[[nodiscard]] std::string DescribeNode(size_t index, std::string_view name);
 
 }  // namespace byoblas::runtime

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/error.h"
+#include "runtime/files/json_limits.h"
 #include "runtime/graph/json_text.h"
 #include "runtime/graph/operators.h"
 
@@ -16,7 +17,7 @@ using Json = nlohmann::json;
 
 constexpr ErrorKind kInvalid = ErrorKind::kInvalidGraph;
 
-// Each call checks every output against every other tensor.
+// Each call checks outputs that interleave against one another.
 constexpr size_t kMaxOutputs = 4096;
 
 [[noreturn]] void Unexpected(const char* expected, const Json& found) {
@@ -80,6 +81,7 @@ Dims AsShape(const Json& json) {
   if (shape.size() > kMaxRank) {
     Fail(kInvalid, "rank ", shape.size(), " is past the limit of ", kMaxRank);
   }
+  std::ignore = CountOf(shape);
   return shape;
 }
 
@@ -124,6 +126,50 @@ auto Required(const Json& object, const char* key, const Read& read) {
   return *std::move(value);
 }
 
+const Json& AttributesOf(const Json& node, const Json& otherwise) {
+  const char* key = node.contains("attr") ? "attr" : "attrs";
+  return node.contains(key) ? node.at(key) : otherwise;
+}
+
+// Whether some list of numbers in `text` is too long, or too large, to be a shape.
+bool HasOversizedList(std::string_view text) {
+  int rank = 0;
+  double count = 1;
+  for (const char* at = text.begin(); at != text.end(); ++at) {
+    if (*at == '[') {
+      rank = 0;
+      count = 1;
+    } else if (*at == ']' && (rank > kMaxRank || count > kMaxCount)) {
+      return true;
+    } else if (*at >= '0' && *at <= '9') {
+      double size = HUGE_VAL;
+      at = std::from_chars(at, text.end(), size).ptr - 1;
+      count *= std::max(size, 1.0);
+      ++rank;
+    }
+  }
+  return false;
+}
+
+// A large graph takes seconds to parse, so nodes whose shapes look past a limit are read first.
+void RefuseOversizedShapesEarly(std::string_view text) {
+  std::vector<std::pair<size_t, std::string_view>> suspects;
+  const auto note = [&](size_t index, std::string_view node) {
+    if (HasOversizedList(node)) suspects.emplace_back(index, node);
+  };
+  if (text.size() < (1U << 20U) || files::FindExceededLimit(text, note)) return;
+  for (const auto& suspect : suspects) {
+    const Json node = Json::parse(suspect.second, nullptr, /*allow_exceptions=*/false);
+    if (!node.contains("op") || !node.contains("name")) continue;
+    const Json none = Json::object();
+    WithContext([&] { return DescribeNode(suspect.first, AsString(node.at("name"))); },
+                [&] {
+                  std::ignore = Optional(AttributesOf(node, none), "shape", AsShapes);
+                  std::ignore = Optional(AttributesOf(node, none), "new_shape", AsShape);
+                });
+  }
+}
+
 class Reader {
  public:
   explicit Reader(Graph& graph) : graph_(graph) {}
@@ -157,8 +203,7 @@ class Reader {
           name = Required(node, "name", AsString);
           const std::string op = Required(node, "op", AsString);
           const Json none = Json::object();
-          const char* key = node.contains("attr") ? "attr" : "attrs";
-          const Json& attributes = node.contains(key) ? node.at(key) : none;
+          const Json& attributes = AttributesOf(node, none);
           if (op == "kernel") {
             outputs_.push_back(AddKernel(name, ReadKernel(index, node, attributes), graph_));
           } else if (op == "input" || op == "const") {
@@ -195,9 +240,15 @@ class Reader {
       const std::string& name = AsString(json);
       return name.empty() || name == "void" ? std::nullopt : std::optional(AsType(json));
     };
+    std::vector<std::string_view> names;
+    if (attributes.is_object()) {
+      for (const auto& member : attributes.get_ref<const Json::object_t&>())
+        names.push_back(member.first);
+    }
     return {
         .index = index,
         .inputs = Required(node, "inputs", [&](const Json& json) { return AsEdges(json); }),
+        .attribute_names = std::move(names),
         .shapes = Optional(attributes, "shape", AsShapes).value_or(std::vector<Dims>()),
         .types = Optional(attributes, "dtype", AsTypes).value_or(std::vector<DType>()),
         .output_count = Optional(attributes, "num_outputs", AsInteger),
@@ -267,6 +318,7 @@ class Reader {
 }  // namespace
 
 void ReadGraphJson(std::string_view text, Graph& graph) {
+  RefuseOversizedShapesEarly(text);
   Reader(graph).Read(ParseJson(text, kInvalid));
 }
 

@@ -7,7 +7,7 @@
 namespace byoblas::runtime {
 
 nlohmann::json ParseJson(std::string_view text, ErrorKind kind) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+  if (files::HasUtf16Mark(text)) {
     Fail(kind, "expected JSON in UTF-8, but got UTF-16");
   }
   if (const auto limit = files::FindExceededLimit(text)) Fail(kind, *limit);

@@ -44,8 +44,8 @@ void PutString(std::string& bytes, std::string_view text) {
 
 bool IsModuleBytes(std::string_view bytes) {
   const std::string_view length = bytes.substr(0, sizeof(uint64_t));
-  const bool marked = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  const bool utf16 = marked && length.find_first_not_of('\0', 2) != std::string_view::npos;
+  const bool utf16 =
+      files::HasUtf16Mark(bytes) && length.find_first_not_of('\0', 2) != std::string_view::npos;
   return !utf16 && length.find('\0') != std::string_view::npos;
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/base/error.h"
+#include "runtime/files/printable.h"
 
 namespace byoblas::runtime {
 namespace {
@@ -176,6 +177,42 @@ CustomKernel CustomKernelOf(const KernelNode& node) {
   return kernel;
 }
 
+std::vector<std::string_view> AttributesOf(Op op) {
+  switch (op) {
+    case Op::kMatmul:
+      return {"transpose_a", "transpose_b", "out_dtype"};
+    case Op::kScale:
+      return {"factor"};
+    case Op::kNorm:
+      return {"epsilon"};
+    case Op::kReshape:
+      return {"new_shape"};
+    case Op::kSplit:
+      return {"axis", "sizes"};
+    case Op::kLaunch:
+      return {"kernel", "block", "grid", "shared_bytes", "like"};
+    case Op::kAllReduce:
+      return {"world_size"};
+    case Op::kAllGather:
+      return {"world_size", "axis"};
+    default:
+      return {};
+  }
+}
+
+// One that is misspelt, or that a later release has added, must not be run as if it were absent.
+void CheckAttributeNames(Op op, const KernelNode& node) {
+  std::vector<std::string_view> known = AttributesOf(op);
+  known.insert(known.end(), {"shape", "dtype", "num_inputs", "num_outputs"});
+  for (const std::string_view name : node.attribute_names) {
+    if (std::ranges::count(known, name) > 0 || std::ranges::count(name, '.') > 0) continue;
+    std::string names;
+    for (const std::string_view other : known) names += Concat(other, ", ");
+    Fail(kInvalid, "unknown attribute \"", files::Abridged(name), "\"; expected one of ", names,
+         "or a name of your own with a dot in it");
+  }
+}
+
 bool KeepsType(Op op) {
   return op == Op::kReshape || op == Op::kSplit || op == Op::kAllReduce || op == Op::kAllGather;
 }
@@ -183,6 +220,7 @@ bool KeepsType(Op op) {
 std::vector<int> AddPrimitive(const Primitive& primitive, const KernelNode& node, Graph& graph) {
   CheckInputCount(node.inputs.size(), primitive.least_inputs, primitive.most_inputs);
   const Op op = primitive.op;
+  CheckAttributeNames(op, node);
   Operation operation{.op = op,
                       .node = node.index,
                       .inputs = node.inputs,

@@ -15,6 +15,7 @@ namespace byoblas::runtime {
 struct KernelNode {
   int index = 0;
   std::vector<int> inputs;
+  std::vector<std::string_view> attribute_names;
   std::vector<Dims> shapes;  // One for each output, or none.
   std::vector<DType> types;  // Likewise.
   std::optional<int64_t> output_count;

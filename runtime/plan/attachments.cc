@@ -7,7 +7,7 @@
 #include "runtime/collective/communicator.h"
 #include "runtime/device/module_cache.h"
 #include "runtime/graph/graph.h"
-#include "runtime/plan/resolver.h"
+#include "runtime/plan/backend.h"
 
 namespace byoblas::runtime {
 namespace {

@@ -32,4 +32,9 @@ struct Backend {
 // The list that the library is linked with; backends.cc, at the root, defines it.
 [[nodiscard]] std::span<const Backend> Backends();
 
+// The back end for a device; throws if there is none.
+[[nodiscard]] const Backend& BackendOf(DLDevice device);
+[[nodiscard]] Device& OpenDevice(DLDevice device);
+[[nodiscard]] const CollectiveLibrary& CollectivesOf(const Device& device);
+
 }  // namespace byoblas::runtime

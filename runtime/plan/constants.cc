@@ -4,9 +4,9 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/tensor.h"
+#include "runtime/plan/backend.h"
 #include "runtime/plan/binding.h"
 #include "runtime/plan/private_stream.h"
-#include "runtime/plan/resolver.h"
 
 namespace byoblas::runtime {
 namespace {

@@ -29,8 +29,7 @@ struct State {
 // A kernel may use vector loads, but a collective takes any address.
 bool IsDenseEnough(const View& view, const Operation& operation) {
   return view.count() == 0 ||
-         (view.strides == View::Dense(view.slot, view.type, view.shape).strides &&
-          (operation.op != Op::kLaunch || view.alignment() == kMaxAlignment));
+         (view.is_dense() && (operation.op != Op::kLaunch || view.alignment() == kMaxAlignment));
 }
 
 class Lowering {

@@ -20,7 +20,7 @@ bool IsWorthReplaying(const Plan& plan, const Options& options) {
   if (HasCollective(plan)) return false;
   if (!options.replay || plan.device->is_host() || plan.launches.empty()) return false;
   // Between other kernels, one of ours overlaps with its neighbours only if launched directly.
-  if (!options.capture && (!plan.handles.empty() || plan.launches.size() == 1)) return false;
+  if (!options.capture && (plan.calls_vendor() || plan.launches.size() == 1)) return false;
   const DeviceInfo& device = plan.device->info();
   return std::ranges::any_of(plan.tasks, [&](const Task& task) {
     return !RunsOnce(task, plan.slots) && LeastSeconds(task.step, device) < kHidesLaunchSeconds;
@@ -34,10 +34,9 @@ void ListLaunches(Plan& plan) {
     plan.launches.push_back({task.implementation.get(), Summarize(task.step)});
     const Implementation::Traits& traits = task.implementation->traits();
     workspace_bytes = std::max(workspace_bytes, traits.workspace_bytes);
-    if (traits.handle != nullptr && std::ranges::count(plan.handles, traits.handle) == 0) {
-      plan.handles.push_back(traits.handle);
-      plan.has_stream_handles |= traits.handle->per_stream;
-    }
+    if (traits.handle == nullptr) continue;
+    auto& kinds = traits.handle->per_stream ? plan.stream_handles : plan.thread_handles;
+    if (std::ranges::count(kinds, traits.handle) == 0) kinds.push_back(traits.handle);
   }
   plan.scratch_bytes = plan.arena.bytes + workspace_bytes;
 }

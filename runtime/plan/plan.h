@@ -33,8 +33,9 @@ struct Plan {
   Slots slots;
   std::vector<Task> tasks;
   std::vector<Launch> launches;
-  std::vector<const HandleKind*> handles;  // Those that the launches need.
-  bool has_stream_handles = false;         // Whether any of those is per stream.
+  // The handles that the launches need: the thread's, and those that are per stream.
+  std::vector<const HandleKind*> thread_handles;
+  std::vector<const HandleKind*> stream_handles;
   Arena arena;
   size_t scratch_bytes = 0;  // The arena, then the largest workspace.
   bool replay = false;
@@ -44,6 +45,10 @@ struct Plan {
   // What work in flight and the caller's captures must keep alive, if there is anything: the
   // constants' memory and the communicator.
   Kept needs;
+
+  [[nodiscard]] bool calls_vendor() const {
+    return !thread_handles.empty() || !stream_handles.empty();
+  }
 };
 
 // Decides everything, but places no constants and allocates no device memory. Needs a SlowScope.

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "runtime/base/error.h"
-#include "runtime/base/tensor.h"
 #include "runtime/plan/expression.h"
 #include "runtime/plan/rewrite.h"
 
@@ -85,26 +84,6 @@ std::vector<Task> Resolver::ResolveParts(const std::vector<Task>& parts) {
 Task Implemented(Task task, std::shared_ptr<const Implementation> implementation) {
   task.implementation = std::move(implementation);
   return task;
-}
-
-const Backend& BackendOf(DLDevice device) {
-  for (const Backend& backend : Backends()) {
-    if (backend.devices.type == HomeOf(device).device_type) return backend;
-  }
-  Fail(ErrorKind::kUnavailable, "byoblas has no back end for ", ToString(device));
-}
-
-Device& OpenDevice(DLDevice device) {
-  return BackendOf(device).devices.device(HomeOf(device).device_id);
-}
-
-const CollectiveLibrary& CollectivesOf(const Device& device) {
-  const auto& library = BackendOf(device.info().id).collectives;
-  if (!library) {
-    Fail(ErrorKind::kInvalidArgument, "collectives need a GPU, and cannot run on ",
-         device.info().name);
-  }
-  return *library;
 }
 
 }  // namespace byoblas::runtime

@@ -53,9 +53,4 @@ class Resolver {
 // `task`, run by `implementation`.
 [[nodiscard]] Task Implemented(Task task, std::shared_ptr<const Implementation> implementation);
 
-// The back end for a device; throws if there is none.
-[[nodiscard]] const Backend& BackendOf(DLDevice device);
-[[nodiscard]] Device& OpenDevice(DLDevice device);
-[[nodiscard]] const CollectiveLibrary& CollectivesOf(const Device& device);
-
 }  // namespace byoblas::runtime

@@ -212,8 +212,7 @@ class Rewriter {
   // Where an unfinished result can wait: in the output itself, if that suits every library.
   View Staging(DType type) {
     const View& out = step_.out;
-    const bool dense = out.strides == View::Dense(0, type, out.shape).strides;
-    if (!step_.IsPlain() && dense && !step_.residual && out.type == type &&
+    if (!step_.IsPlain() && out.is_dense() && !step_.residual && out.type == type &&
         out.alignment() == kMaxAlignment) {
       return out;
     }

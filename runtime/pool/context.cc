@@ -44,10 +44,9 @@ void* Context::LendStreamHandle(const HandleKind& kind, Stream stream) {
     return stream_handles_.Take(kind, CaptureHandle(*capture, stream, kind));
   }
   Lane& lane = LaneOf(stream);
-  void* handle = stream_handles_.Take(kind, lane.claim());
-  stream_handles_.KeepSpares(kind);
-  Record(lane, stream, &stream_handles_, lane.claim());
-  return handle;
+  const Claim& claim = LaneHandle(lane, kind);
+  Record(lane, stream, &stream_handles_, claim);
+  return stream_handles_.Take(kind, claim);
 }
 
 std::byte* Context::LendScratch(size_t bytes, Stream stream) {
@@ -107,6 +106,13 @@ Lane& Context::LaneOf(Stream stream) {
   return lanes_.emplace_front(device_, id);
 }
 
+const Claim& Context::LaneHandle(Lane& lane, const HandleKind& kind) {
+  std::ignore = stream_handles_.Take(kind, lane.claim());
+  // Any call may be the warm-up for a capture, in which no handle can be made.
+  stream_handles_.KeepSpares(kind);
+  return lane.claim();
+}
+
 Context::Captured& Context::CapturedOn(uint64_t capture_id, Stream stream, bool for_host) {
   std::erase_if(captured_, [&](const Captured& old) { return old.capture_id != capture_id; });
   const auto found = std::ranges::find_if(captured_, [&](const Captured& old) {
@@ -142,6 +148,11 @@ Claim Context::CaptureHandle(uint64_t capture_id, Stream stream, const HandleKin
   const auto claims = [](const Captured& one) { return !one.claim.expired(); };
   stream_handles_.TakeForCapture(kind, claim, std::ranges::count_if(captured_, claims));
   return claim;
+}
+
+void Context::ChangeThread() {
+  handles_.Disown();
+  captured_.clear();  // The per-thread stream's handle now means another stream.
 }
 
 void Context::Forget(uint64_t owner) {

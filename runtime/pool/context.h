@@ -33,14 +33,18 @@ class Context {
   // The stream may not be capturing.
   [[nodiscard]] Lane& LaneOf(Stream stream);
 
+  // Gives the lane a handle of a per-stream kind. Returns the claim that it is under.
+  [[nodiscard]] const Claim& LaneHandle(Lane& lane, const HandleKind& kind);
+
   // Scratch that belongs to the graph being captured, shared only along this stream of it.
   [[nodiscard]] std::byte* CaptureScratch(uint64_t capture_id, Stream stream, size_t bytes,
                                           bool for_host = false);
 
-  // Gives that graph a handle of a per-stream kind, likewise. Returns the claim that it is under.
+  // LaneHandle for that graph, likewise.
   [[nodiscard]] Claim CaptureHandle(uint64_t capture_id, Stream stream, const HandleKind& kind);
 
-  // These three never call the driver.
+  // These four never call the driver.
+  void ChangeThread();
   void Forget(uint64_t owner);
   void EmptyLanes();
   void DropLanes() { lanes_.clear(); }

@@ -7,11 +7,11 @@
 #include <chrono>
 #include <cstdlib>
 #include <deque>
-#include <thread>
 #include <utility>
 
 #include "runtime/base/error.h"
 #include "runtime/base/global.h"
+#include "runtime/base/poll.h"
 #include "runtime/base/process.h"
 
 namespace byoblas::runtime {
@@ -75,12 +75,10 @@ void DropCaches(Device& device) {
 void EndCallsAtExit() {
   if (!MayCallDrivers()) return;
   NoteExit();
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  const auto deadline = Clock::now() + std::chrono::seconds(1);
   const std::vector<Entry*> entries = Global<Registry>()->entries;
   for (Entry* entry : entries) {
-    while (!VisitIfQuiet(*entry, [] {}) && std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::yield();
-    }
+    std::ignore = PollUntil(deadline, [&] { return VisitIfQuiet(*entry, [] {}); });
   }
 }
 
@@ -104,7 +102,7 @@ struct Tenancy {
     entry = Global<Registry>()->Take();
     pthread_setspecific(key, this);
     const EntryLock lock(*entry);
-    for (Context& context : entry->contexts) context.handles().Disown();
+    for (Context& context : entry->contexts) context.ChangeThread();
   }
 
   void End() {
@@ -180,15 +178,17 @@ void EntryLock::CatchUp(Entry& entry) {
   }
 }
 
-void Forget(uint64_t owner) {
+void Forget(uint64_t owner) noexcept {
   std::vector<Entry*> entries;
-  {
+  try {
     const Global<Registry> registry;
     entries = registry->entries;
     for (Entry* entry : entries) {
       entry->to_forget.push_back(owner);
       entry->must_forget = true;
     }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    // No call can match the graph's plans again, so they age out of the caches.
   }
   for (Entry* entry : entries) EntryLock::CatchUp(*entry);
 }

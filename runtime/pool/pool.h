@@ -32,6 +32,7 @@ struct Entry {
   // Reused from call to call, so that a call allocates nothing.
   std::vector<int64_t> signature;
   std::vector<std::byte*> slots;
+  std::vector<size_t> outputs_by_address;  // Their slots.
 
   // Only the thread itself touches these. As thread-locals, they could be gone by the time that one
   // of the host's destructors calls us.
@@ -84,7 +85,7 @@ class EntryLock {
 
 // Drops all that threads keep for a graph; busy ones do so when their call ends. Never waits, and
 // never calls the driver.
-void Forget(uint64_t owner);
+void Forget(uint64_t owner) noexcept;
 
 // Vendors' libraries tear themselves down in exit handlers, which they register as they go. Call
 // this after work that may have added some: at exit, ours then runs first, refuses new calls on a

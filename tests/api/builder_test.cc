@@ -55,6 +55,7 @@ TEST_F(Operators, Matmul) {
 TEST_F(Operators, Elementwise) {
   Expect(b.Add(x, v), {3, -3, 5, 3});
   Expect(b.Multiply(x, v), {2, 2, 6, -4});
+  Expect(b.Scale(x, -0.5), {-0.5, 1, -1.5, -2});
   Expect(b.Relu(x), {1, 0, 3, 4});
   ExpectEach(b.Gelu(x), [](double t) { return t * std::erfc(-t / std::sqrt(2)) / 2; });
   ExpectEach(b.GeluTanh(x), [](double t) {
@@ -91,7 +92,7 @@ TEST(Builder, NamesStayText) {
 
 TEST(Builder, SpellsEveryTypeAsTheLibraryReadsIt) {
   for (const DLDataType type :
-       {kFloat64, kFloat32, kFloat16, kBFloat16, kFloat8E4M3, kFloat8E5M2, kInt8, kInt32}) {
+       {kFloat64, kFloat32, kFloat16, kBFloat16, kFloat8E4M3Fn, kFloat8E5M2, kInt8, kInt32}) {
     Builder b;
     const DLDataType read = Graph(b.Build({b.Relu(b.Input("x", type, {1}))})).inputs().at(0).dtype;
     EXPECT_EQ(read.code, type.code);

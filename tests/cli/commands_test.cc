@@ -97,6 +97,7 @@ TEST_F(Commands, ProfileAddsUpItsStepsAndTracesThem) {
 
 TEST_F(Commands, BenchComparesWithPlainCalls) {
   const json report = Report("bench", "--size 4 --output y.safetensors");
+  EXPECT_EQ(report.at("device"), kDevice);
   const json& ours = report.at("byoblas");
   const json& plain = report.at("plain");
   EXPECT_EQ(report.at("graph"), kName);
@@ -115,6 +116,23 @@ TEST_F(Commands, TuneKeepsEverySizeInTheFile) {
   EXPECT_THAT(outcome, AllOf(Prints("1x128x64"), Prints("4x64x128"), Prints("chosen")));
   EXPECT_THAT(outcome.err, HasSubstr("[0/"));
   EXPECT_THAT(ReadFile(folder / "tuned.json"), AllOf(HasSubstr("1x128x64"), HasSubstr("4x64x128")));
+}
+
+// Random values make the bits depend on the order of the sums.
+TEST_F(Commands, TenProcessesGiveTheSameBitsUntunedAndWithOneTuningFile) {
+  const int64_t width = kOnCuda ? 4096 : 256;
+  Builder b;
+  const Value x = b.Input("x", kBFloat16, {1, width});
+  const Value w = b.Input("up", kBFloat16, {width, width});
+  folder.Write("block.json", b.Build({b.Matmul(x, w, {.transpose_b = true})}));
+  ASSERT_EQ(Shell(Command("tune", "--tuning-file tuned.json")).status, 0);
+  for (const std::string flags : {"", "--tuning-file tuned.json"}) {
+    const std::string run = Command("run", "--random --output y$i " + flags);
+    ASSERT_EQ(Shell("rm -f y?; seq 0 9 | xargs -P10 -I@ bash -c 'i=@; " + run + "'").status, 0);
+    for (int i = 1; i < 10; ++i) {
+      EXPECT_TRUE(ReadFile(folder / ("y" + std::to_string(i))) == ReadFile(folder / "y0")) << i;
+    }
+  }
 }
 
 TEST_F(Commands, CtrlCStopsTuningAndLeavesTheFileWhole) {

@@ -119,5 +119,13 @@ TEST_F(Files, ProcessesThatTuneAtFirstUseShareOneAbsentFile) {
   EXPECT_EQ(outcome.err, "");
 }
 
+TEST_F(Files, AFolderThatStaysLockedCostsARunOnlyTheSaving) {
+  const Outcome outcome = Shell(
+      "BYOBLAS_TUNE=1 flock . byoblas run graph.json --device cpu --random --tuning-file "
+      "tuned.json");
+  EXPECT_THAT(outcome, Prints("output0: float32 16x16"));
+  EXPECT_THAT(outcome.err, HasSubstr("locked for 10 seconds"));
+}
+
 }  // namespace
 }  // namespace byoblas::cli

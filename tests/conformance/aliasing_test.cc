@@ -1,11 +1,13 @@
 // Tensors that share memory: what "Tensors" in docs/graph-format.md allows, and what it refuses.
 #include <gtest/gtest.h>
 
+#include <random>
 #include <utility>
 #include <vector>
 
 #include "tests/conformance/support/conforms.h"
 #include "tests/conformance/support/device.h"
+#include "tests/conformance/support/json.h"
 #include "tests/conformance/support/problem.h"
 
 namespace byoblas::conformance {
@@ -124,6 +126,44 @@ TEST(Overlap, WithAnInputThatIsReadLaterIsRefused) {
   ExpectOverlapIsRefused(c);
 }
 
+// Slices of one buffer, forwards or backwards, against a check of every pair.
+TEST(Overlap, AmongManyTensorsIsFoundWhereverTheyLie) {
+  constexpr size_t kPairs = 4;
+  Case c;
+  for (size_t i = 0; i < kPairs; ++i) {
+    c.Output(c.Apply("byoblas.relu", {c.Add(kF32, {1}, {.declared = Shape{kAnySize}})}));
+  }
+  const Graph graph(ToJson(c));
+  std::vector<float> buffer(200);
+  std::minstd_rand random;
+  int refusals = 0;
+  for (int round = 0; round < 500; ++round) {
+    std::vector<int64_t> sizes(kPairs);
+    for (int64_t& size : sizes) size = 2 + static_cast<int64_t>(random() % 12);
+    std::vector<int64_t> steps(2 * kPairs);
+    std::vector<DLTensor> tensors;
+    std::vector<int> users(buffer.size());
+    bool overlaps = false;
+    for (size_t i = 0; i < 2 * kPairs; ++i) {
+      // Inputs start at even places and outputs at odd ones, so that none is in place.
+      const int64_t start = 20 + static_cast<int64_t>(random() % 80 * 2 + i / kPairs);
+      steps[i] = random() % 2 == 0 ? 1 : -1;
+      for (int64_t j = 0; j < sizes[i % kPairs]; ++j) {
+        overlaps |= users[start + j * steps[i]]++ > 0 && i >= kPairs;
+      }
+      tensors.push_back({&buffer[start], kCpu, 1, kFloat32, &sizes[i % kPairs], &steps[i]});
+    }
+    const auto run = [&] {
+      graph.Run(std::vector(tensors.begin(), tensors.begin() + kPairs),
+                std::vector(tensors.begin() + kPairs, tensors.end()));
+    };
+    ASSERT_EQ(static_cast<bool>(Fails(run, BYOBLAS_INVALID_ARGUMENT, {"overlaps"})), overlaps)
+        << round;
+    refusals += overlaps ? 1 : 0;
+  }
+  EXPECT_TRUE(refusals > 50 && refusals < 450) << refusals;
+}
+
 TEST(Overlap, OfTwoOutputsIsRefused) {
   for (const int64_t shift : {0, 63}) {
     Case c;
@@ -150,11 +190,10 @@ TEST(ReadOnly, InputsRunAndOutputsAreRefused) {
   const Case c = Product({});
   const Call call(c);
   const Graph graph = call.Load();
-  const auto run = [&](uint64_t output_flags) {
-    const auto wrap = [](const DLTensor& tensor, uint64_t flags) {
-      return DLManagedTensorVersioned{.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-                                      .flags = flags,
-                                      .dl_tensor = tensor};
+  const auto run = [&](uint64_t output_flags, uint32_t major = DLPACK_MAJOR_VERSION) {
+    const auto wrap = [&](const DLTensor& tensor, uint64_t flags) {
+      return DLManagedTensorVersioned{
+          .version = {major, DLPACK_MINOR_VERSION}, .flags = flags, .dl_tensor = tensor};
     };
     const DLManagedTensorVersioned x = wrap(call.inputs[0], DLPACK_FLAG_BITMASK_READ_ONLY);
     const DLManagedTensorVersioned w = wrap(call.inputs[1], DLPACK_FLAG_BITMASK_READ_ONLY);
@@ -164,6 +203,7 @@ TEST(ReadOnly, InputsRunAndOutputsAreRefused) {
   };
   EXPECT_TRUE(Fails([&] { run(DLPACK_FLAG_BITMASK_READ_ONLY); }, BYOBLAS_INVALID_ARGUMENT,
                     {"output", "read-only"}));
+  EXPECT_TRUE(Fails([&] { run(0, 2); }, BYOBLAS_INVALID_ARGUMENT, {"input 0", "major version 1"}));
   EXPECT_TRUE(call.NothingWasWritten());
   run(0);
   EXPECT_EQ(call.Verify(call.Result()), "");

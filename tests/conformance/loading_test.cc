@@ -51,7 +51,7 @@ TEST(Loading, EditorsAndOtherWritersChangeNothing) {
            byte_order_mark + json,
            Replaced(json, "\n", "\r\n"),
            byte_order_mark + "\r\n \t" + Replaced(SortKeys(json), "\n", "\r\n") + "\r\n\r\n",
-           Replaced(json, R"("attrs": {)", R"("note": [1], "attrs": {"layout": {"é": null}, )"),
+           Replaced(json, R"("attrs": {)", R"("note": [1], "attrs": {"my.layout": {"é": null}, )"),
            Replaced(json, ", 0]", ", 0, 7]"),
        }) {
     EXPECT_TRUE(Conforms(ExampleCase(), saved)) << saved;
@@ -113,6 +113,8 @@ TEST(BadGraph, IsRefusedWithItsCause) {
       {"[[24, 16]]", "[[24, 16.5]]", {"shape", "16.5"}},
       {"[[-1, 16]]", "[[]]", {"byoblas.matmul", "scalar"}},
       {"true}", R"(true, "shape": [[-1, 25]]})", {"25", "24"}},
+      {"transpose_b", "tranpose_b", {"node 2", "unknown attribute", "tranpose_b", "transpose_b"}},
+      {R"(silu")", R"(rms_norm", "attrs": {"axis": 0})", {"node 3", "unknown attribute", "axis"}},
       {"true}", R"("maybe"})", {"transpose_b", "maybe"}},
       {R"(silu")", R"(rms_norm", "attrs": {"epsilon": "nan"})", {"epsilon", "nan"}},
       {"byoblas.silu", "byoblas.cast", {"byoblas.cast", "dtype"}},
@@ -166,6 +168,21 @@ TEST(BadGraph, PastALimitIsRefused) {
                 {"200000", "200001"}));
   EXPECT_TRUE(IsRefused(R"({"heads": [[0, 0]], "nodes": )" + ToString(Shape(200'001)) + "}",
                         {"nodes", "limit", "200000"}));
+}
+
+// The text ends in mid-air, so only a reader that has not parsed all of it can find these.
+TEST(BadGraph, AShapePastALimitIsFoundBeforeALargeGraphIsParsed) {
+  const auto after_many_nodes = [](const std::string& attributes) {
+    std::string json = R"({"nodes": [)";
+    for (int i = 0; i < 1000; ++i) json += R"({"name": ")" + std::string(2000, 'n') + "\"},";
+    return json + R"({"op": "kernel", "name": "last", "attrs": {)" + attributes + "}},";
+  };
+  const std::string deep = ToString(Shape(33, 1));
+  EXPECT_TRUE(IsRefused(after_many_nodes(R"("shape": [)" + deep + "]"),
+                        {R"(node 1000 "last")", "rank 33"}));
+  EXPECT_TRUE(IsRefused(after_many_nodes(R"("new_shape": [16777216, -1, 16777217])"),
+                        {R"(node 1000 "last")", "2^48"}));
+  EXPECT_TRUE(IsRefused(after_many_nodes(R"("sizes": )" + deep), {"malformed JSON"}));
 }
 
 }  // namespace

@@ -75,13 +75,13 @@ TEST_F(Kinds, ANameIsKnownByItsTextAndNotItsAddress) {
 
 TEST_F(Kinds, AHostsStateIsForOneThreadAndDeviceAndNobodyInheritsIt) {
   using State = Counted<0>;
-  pool::Register<State>("private state");
+  pool::Register<State>("test.private");
   for (const DLDevice device : {kGpu, kCpu}) {
     for (int thread = 0; thread < 100; ++thread) {
       InThread([&] {
-        EXPECT_EQ(pool::Handle<State*>("private state", device)->uses++, 0);
-        EXPECT_EQ(pool::Handle<State*>("private state", device)->uses, 1);
-        EXPECT_EQ(pool::Handle<State*>("private state", device)->device.device_type,
+        EXPECT_EQ(pool::Handle<State*>("test.private", device)->uses++, 0);
+        EXPECT_EQ(pool::Handle<State*>("test.private", device)->uses, 1);
+        EXPECT_EQ(pool::Handle<State*>("test.private", device)->device.device_type,
                   device.device_type);
       });
       ASSERT_LE(State::alive, 2);
@@ -93,7 +93,7 @@ TEST_F(Kinds, AHostsStateIsForOneThreadAndDeviceAndNobodyInheritsIt) {
 
 TEST_F(Kinds, AThreadThatAsksAfterGivingUpItsEntryGetsNewState) {
   using State = Counted<3>;
-  static const char* const kName = "late state";
+  static const char* const kName = "test.late";
   pool::Register<State>(kName);
   std::ignore = pool::Handle(kName, kCpu);
   pthread_key_t key{};  // Later than the pool's, so its destructor runs after that one's.
@@ -107,11 +107,11 @@ TEST_F(Kinds, AThreadThatAsksAfterGivingUpItsEntryGetsNewState) {
 
 TEST_F(Kinds, AnInheritedKindServesTheNextThreadUntilATrim) {
   using State = Counted<1>;
-  pool::Register<State>("inherited state", BYOBLAS_KIND_INHERITED);
+  pool::Register<State>("test.inherited", BYOBLAS_KIND_INHERITED);
   for (int thread = 0; thread < 3; ++thread) {
-    InThread([&] { EXPECT_EQ(pool::Handle<State*>("inherited state", kGpu)->uses++, thread); });
+    InThread([&] { EXPECT_EQ(pool::Handle<State*>("test.inherited", kGpu)->uses++, thread); });
   }
-  EXPECT_THAT(pool::Stats(), HasSubstr("\"inherited state\":1"));
+  EXPECT_THAT(pool::Stats(), HasSubstr("\"test.inherited\":1"));
   pool::Trim();
   EXPECT_EQ(State::alive, 0);
 }
@@ -125,23 +125,24 @@ TEST_F(Kinds, AHostsKindIsBoundToEachStreamWithAWorkspace) {
       workspace = memory;
       bytes = size;
     }
+    void Bind() = delete;  // An overload must not hide the one above.
     byoblas_stream stream = nullptr;
     void* workspace = nullptr;
     size_t bytes = 0;
   };
-  pool::Register<Bound>("bound", BYOBLAS_KIND_WORKSPACE);
+  pool::Register<Bound>("test.bound", BYOBLAS_KIND_WORKSPACE);
   std::set<void*> workspaces;
   for (const Stream& stream : {Stream(), Stream()}) {
     const pool::Batch batch(kGpu, stream);
-    const Bound& bound = *batch.Handle<Bound*>("bound");
+    const Bound& bound = *batch.Handle<Bound*>("test.bound");
     EXPECT_EQ(bound.stream, stream);
-    EXPECT_EQ(bound.bytes, Property(kGpu, "scratch_limit"));
+    EXPECT_EQ(bound.bytes, Property(kGpu, "scratch_limit_bytes"));
     stream.Fill(bound.workspace, 1, bound.bytes);
     workspaces.insert(bound.workspace);
   }
   EXPECT_EQ(workspaces.size(), 2);
-  EXPECT_THAT([] { return pool::Handle("bound", kGpu); },
-              ThrowsMessage<Error>(HasSubstr("\"bound\": its bind function returned 1")));
+  EXPECT_THAT([] { return pool::Handle("test.bound", kGpu); },
+              ThrowsMessage<Error>(HasSubstr("\"test.bound\": its bind function returned 1")));
 }
 
 TEST_F(Kinds, AFailedCreatorIsNamedAndTriedAgain) {
@@ -151,11 +152,11 @@ TEST_F(Kinds, AFailedCreatorIsNamedAndTriedAgain) {
       if (fails) throw std::runtime_error("not now");
     }
   };
-  pool::Register<Moody>("moody");
-  EXPECT_THAT([] { return pool::Handle("moody", kGpu); },
-              ThrowsMessage<Error>(AllOf(HasSubstr("\"moody\""), HasSubstr("returned null"))));
+  pool::Register<Moody>("test.moody");
+  EXPECT_THAT([] { return pool::Handle("test.moody", kGpu); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("\"test.moody\""), HasSubstr("returned null"))));
   fails = false;
-  EXPECT_NE(pool::Handle("moody", kGpu), nullptr);
+  EXPECT_NE(pool::Handle("test.moody", kGpu), nullptr);
 }
 
 TEST_F(Kinds, ACallbackMayAllocateButGetsAnErrorFromThePoolInsteadOfADeadlock) {
@@ -168,13 +169,15 @@ TEST_F(Kinds, ACallbackMayAllocateButGetsAnErrorFromThePoolInsteadOfADeadlock) {
     Memory memory;
     DeviceStream stream;
   };
-  pool::Register<Nosy>("nosy");
-  EXPECT_NE(pool::Handle<Nosy*>("nosy", kGpu)->memory.data(), nullptr);
+  pool::Register<Nosy>("test.nosy");
+  EXPECT_NE(pool::Handle<Nosy*>("test.nosy", kGpu)->memory.data(), nullptr);
 }
 
 TEST_F(Kinds, BadRegistrationsAreRefused) {
   EXPECT_THAT([] { pool::Register<Counted<2>>("cublas"); },
               ThrowsMessage<Error>(HasSubstr("\"cublas\" exists already")));
+  EXPECT_THAT([] { pool::Register<Counted<2>>("cufft"); },
+              ThrowsMessage<Error>(HasSubstr("\"cufft\" needs a dot")));
   EXPECT_THAT([] { pool::Register<Counted<2>>("flagged", 64); },
               ThrowsMessage<Error>(HasSubstr("unknown flags 64")));
   EXPECT_THAT([] { pool::Register<Counted<2>>("unbound", BYOBLAS_KIND_WORKSPACE); },

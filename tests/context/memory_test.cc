@@ -31,7 +31,7 @@ class HostsScratch : public PoolTest {
  protected:
   ~HostsScratch() override { pool::SetScratchLimit(kGpu, default_limit_); }
 
-  const size_t default_limit_ = Property(kGpu, "scratch_limit");
+  const size_t default_limit_ = Property(kGpu, "scratch_limit_bytes");
 };
 
 TEST_F(HostsScratch, GrowsWhileEarlierWorkIsInFlight) {

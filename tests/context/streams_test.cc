@@ -94,7 +94,10 @@ TEST_F(Streams, NothingHereSpoilsACapture) {
   InThread(meddle);
   EXPECT_THAT([&] { DeviceStream::Borrow(kGpu, hosts).Then([] {}); },
               ThrowsMessage<Error>(HasSubstr("capturing")));
+  EXPECT_THAT([&] { DeviceStream::Borrow(kGpu, hosts).Wait(earlier); },
+              ThrowsMessage<Error>(HasSubstr("its own capture")));
   earlier.Record(hosts);
+  EXPECT_NO_THROW(DeviceStream::Borrow(kGpu, hosts).Wait(earlier));
   EXPECT_THAT([&] { return earlier.IsDone(); }, ThrowsMessage<Error>(HasSubstr("captured")));
   EXPECT_THAT([&] { earlier.Synchronize(); }, ThrowsMessage<Error>(HasSubstr("captured")));
   EXPECT_NO_THROW(std::ignore = capture.End());

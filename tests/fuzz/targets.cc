@@ -15,7 +15,7 @@
 #include "contrib/tensor_files/npy.h"
 #include "contrib/tensor_files/safetensors.h"
 #include "runtime/base/error.h"
-#include "runtime/graph/graph.h"
+#include "runtime/graph/load.h"
 #include "runtime/graph/shapes.h"
 #include "runtime/plan/tuning_file.h"
 

@@ -51,6 +51,16 @@ TEST_F(Launch, ReplaysBetweenMatmuls) {
   EXPECT_GE(Stats().replays, replays + kWarmCalls);
 }
 
+TEST_F(Launch, AGraphStoredWithTheFirstReleaseMeansWhatItMeant) {
+  Graph graph(tensor_files::ReadFile("tests/compatibility/0.1/launch.json"));
+  graph.SetImage(Ptx());
+  Operand scale({}, {10});
+  Operand x({2, 2}, {1, 2, 3, 4});
+  Operand y({2, 2}, {}, {kInt32});
+  graph.Run({scale, x}, {y});
+  EXPECT_THAT(y.Get(), ElementsAre(50, 40, 20, 10));
+}
+
 TEST_F(Launch, ASoftmaxFromPtxOrACubinReplaysWithOurKernels) {
   if (!OnCard()) GTEST_SKIP() << "the double does not run our matmul kernels";
   const examples::Matrix queries = examples::RandomMatrix(kFloat16, 16, 64, 1);

@@ -5,9 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include "byoblas/builder.hpp"
-#include "byoblas/byoblas.hpp"
+#include "byoblas/context.hpp"
 #include "runtime/files/file.h"
 #include "tests/tensor_files/fixtures.h"
 
@@ -69,6 +70,8 @@ class Layer {
     }
     return {};
   }
+
+  void Prepare(const Graph& graph) const { graph.Prepare(inputs(), {output()}); }
 
   // Runs it, checks the result, and returns what it printed.
   std::string Solve(const Graph& graph) {
@@ -153,6 +156,19 @@ TEST_F(Tuner, TheTuneOptionTimesAtFirstUse) {
               HasSubstr(layer_.Matmul(graph)["implementation"].get<std::string>()));
 }
 
+TEST_F(Tuner, ThreadsThatMeetAShapeTogetherShareOneWinner) {
+  Graph graph = layer_.Load();
+  graph.SetOption("tune", "1");
+  const auto plans = [] { return Json::parse(pool::Stats())["plans"].get<int>(); };
+  const int before = plans();
+  {
+    std::vector<std::jthread> threads(8);
+    for (std::jthread& thread : threads) thread = std::jthread([&] { layer_.Prepare(graph); });
+  }
+  EXPECT_EQ(layer_.Solve(graph), "");
+  EXPECT_EQ(plans() - before, 1);
+}
+
 TEST_F(Tuner, AnEntryOfAnotherCardOrLibraryIsPassedOverAndKept) {
   for (const char* key : {"device", "libraries"}) {
     Graph graph = layer_.Load(file_);
@@ -222,6 +238,37 @@ TEST_F(Tuner, TheFileDecidesWhatRuns) {
   const Graph edited = layer_.Load(file_);
   EXPECT_EQ(layer_.Matmul(edited)["implementation"], other);
   EXPECT_EQ(layer_.Solve(edited), "");
+}
+
+TEST_F(Tuner, TuningAtFirstUseKeepsNoneOfItsBuffers) {
+  const auto held = [] { return Json::parse(pool::Stats())["device_bytes"].get<int64_t>(); };
+  Graph graph = layer_.Load();
+  EXPECT_EQ(layer_.Solve(graph), "");
+  const int64_t before = held();
+  graph.SetOption("tune", "1");
+  EXPECT_EQ(layer_.Solve(graph), "");
+  EXPECT_LE(held() - before, Property(kDevice, "scratch_limit_bytes"));
+}
+
+TEST_F(Tuner, AChoiceThatNeedsMoreWorkspaceThanIsNowAllowedIsPassedOver) {
+  Layer deep(16, 64, 16384);
+  const auto load = [&] {
+    Graph graph = deep.Load(file_);
+    graph.SetOption("kernels", "0");
+    return graph;
+  };
+  Graph graph = load();
+  const Json split = deep.Matmul(graph);
+  ASSERT_GT(split["workspace_bytes"], 0) << split;
+  deep.Tune(graph);
+  Edit("choice", split["implementation"]);
+  EXPECT_EQ(deep.Solve(load()), "");
+
+  pool::SetScratchLimit(kDevice, 0);
+  const Graph limited = load();
+  EXPECT_THAT(deep.Solve(limited), HasSubstr("ignoring the tuned choice"));
+  EXPECT_EQ(deep.Matmul(limited)["workspace_bytes"], 0);
+  pool::SetScratchLimit(kDevice, 32 << 20);
 }
 
 TEST_F(Tuner, AnExhaustiveSearchLooksFurtherAndItsChoiceCanBeRestored) {

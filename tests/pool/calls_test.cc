@@ -180,8 +180,10 @@ TEST_F(Calls, OperandsOnTwoDevicesAreRefusedBeforeAnyLaunch) {
   const auto mixed = [&] {
     graph.Run({here.inputs()[0], there.inputs()[1]}, {here.output()}, stream);
   };
-  const auto functions = FunctionsDuring(
-      [&] { EXPECT_THAT(mixed, testing::ThrowsMessage<Error>(HasSubstr("cuda:1"))); });
+  const auto functions = FunctionsDuring([&] {
+    EXPECT_THAT(mixed,
+                testing::ThrowsMessage<Error>(testing::ContainsRegex("input 1 .*but got cuda:1")));
+  });
   EXPECT_EQ(functions.count("cublasLtMatmul"), 0);
   EXPECT_TRUE(here.Solve(graph, stream));
 }

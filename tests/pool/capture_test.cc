@@ -108,9 +108,11 @@ TEST_F(HostCapture, SurvivesOtherThreadsStartingPlanningEvictingAndEnding) {
     Capture capture(stream, mode);
     problem.Run(graph, stream);
     const Graph shared = Load(layers);
+    const Graph ours = Load(layers, {{"kernels", ComputingKernels().back()}});
     InThreads(kThreads, [&](size_t i) {
       // More streams than a thread keeps scratch for, and more shapes than a graph keeps plans for.
-      for (size_t s = 0; s < (i == 0 ? kStreams : 1); ++s) others[i].Run(shared, streams[s], s);
+      for (size_t s = 0; s < (i == 0 ? kStreams : 1); ++s)
+        others[i].Run(i % 2 == 0 ? shared : ours, streams[s], s);
       std::vector<DLTensor> inputs = others[i].inputs();
       for (int64_t plan = 0; plan < kPlansEach; ++plan) {
         const Shape shape = {100 + static_cast<int64_t>(i) * kPlansEach + plan, 16};
@@ -200,7 +202,9 @@ TEST_F(HostCapture, OfABorrowedCublasHandleAllocatesNothingAndLeaksNothing) {
   const size_t one_workspace = Stats().device_bytes;
   pool::Release(kGpu, first);
   size_t peak = 0;
+  std::optional<MemoryWatch> watch;
   for (int i = 0; i < 200; ++i) {
+    if (i == 20) watch.emplace();
     {
       const HostGraph captured = Captured(stream, [&] {
         RunWithBlas(BorrowBlas(stream), problem);
@@ -213,6 +217,7 @@ TEST_F(HostCapture, OfABorrowedCublasHandleAllocatesNothingAndLeaksNothing) {
     Settle();
   }
   EXPECT_LE(peak, 8 * one_workspace);
+  EXPECT_TRUE(watch->IsFlat());
 }
 
 TEST_F(HostCapture, SurvivesARefusedCall) {

@@ -1,5 +1,6 @@
-// A warm call allocates nothing. This file replaces malloc, so it cannot run under a sanitizer.
+// What needs the heap. This file replaces malloc, so it cannot run under a sanitizer.
 #include <cstddef>
+#include <optional>
 
 #include "tests/double/double.h"
 #include "tests/pool/fixture.h"
@@ -7,8 +8,14 @@
 namespace {
 
 thread_local size_t allocations = 0;
+thread_local bool exhausted = false;
 
-void Count() { allocations += byoblas::fake::IsInside() ? 0 : 1; }
+// The double's own allocations neither count nor fail.
+bool Grant() {
+  if (byoblas::fake::IsInside()) return true;
+  ++allocations;
+  return !exhausted;
+}
 
 }  // namespace
 
@@ -19,14 +26,10 @@ extern "C" {
 void* __libc_malloc(size_t bytes);
 void* __libc_memalign(size_t alignment, size_t bytes);
 
-void* malloc(size_t bytes) noexcept {
-  Count();
-  return __libc_malloc(bytes);
-}
+void* malloc(size_t bytes) noexcept { return Grant() ? __libc_malloc(bytes) : nullptr; }
 
 void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  Count();
-  return __libc_memalign(alignment, bytes);
+  return Grant() ? __libc_memalign(alignment, bytes) : nullptr;
 }
 
 }  // extern "C"
@@ -60,6 +63,33 @@ TEST_F(Heap, IsUntouchedByWarmCallsWhetherPointersRepeatOrNot) {
       }
     }
   }
+}
+
+// In a child, since what cannot be queued for freeing is lost.
+TEST(HeapDeathTest, ThatHasRunOutFailsCallsButNoFree) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto free_everything = [] {
+    const Stream stream;
+    const Problem problem({.m = 8, .n = 64, .k = 64, .layers = 2, .constants = true});
+    std::optional<Graph> graph = problem.Load({{"capture", "1"}});
+    for (int i = 0; i < kWarmCalls; ++i) problem.Run(*graph, stream);
+    std::optional<Memory> memory(std::in_place, kGpu, 256);
+    std::optional<DeviceStream> ours(std::in_place, kGpu);
+    std::optional<byoblas::Event> event(std::in_place, kGpu);
+
+    exhausted = true;
+    void* data = nullptr;
+    const byoblas_status status = byoblas_memory_allocate(kGpu, 256, &data);
+    graph.reset();
+    memory.reset();
+    ours.reset();
+    event.reset();
+    exhausted = false;
+
+    const bool recovered = problem.IsSolved(stream) && problem.Solve(problem.Load(), stream);
+    std::_Exit(status == BYOBLAS_OUT_OF_MEMORY && recovered ? 0 : 1);
+  };
+  EXPECT_EXIT(free_everything(), testing::ExitedWithCode(0), "^$");
 }
 
 }  // namespace

@@ -19,7 +19,8 @@
 #include <vector>
 
 #include "byoblas/builder.hpp"
-#include "byoblas/byoblas.h"
+#include "byoblas/communicator.h"
+#include "byoblas/context.h"
 
 #define API(name) reinterpret_cast<decltype(&(name))>(dlsym(library, #name))
 
@@ -157,6 +158,18 @@ std::vector<std::jthread> Workers(int count, void (*body)(Model&, int, const std
 
 void Run() { Model().Run(); }
 
+void BorrowCublas() {
+  void* handle = nullptr;
+  Check(API(byoblas_pool_handle)("cublas", device, nullptr, &handle));
+}
+
+// Prints why there is no communicator.
+void Communicate() {
+  byoblas_communicator* communicator = nullptr;
+  RequireRefusal(API(byoblas_communicator_create)(device, "alone", 0, 1, 1, &communicator), "");
+  std::puts(API(byoblas_last_error)());
+}
+
 void ParkedWorker() {
   const auto park = [](Model&, int, const std::stop_token&) {
     for (;;) pause();
@@ -259,6 +272,15 @@ void HundredsOfCallers() {
   });
 }
 
+// No thread can have a stack this large.
+void RefusedThreads() {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, size_t{1} << 60U);
+  Require(pthread_setattr_default_np(&attributes) == 0, "the stack size was not taken");
+  Run();
+}
+
 void StartsNoThread() {
   const Model model;
   Require(std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task")) == 1,
@@ -280,6 +302,8 @@ int main(int count, char** arguments) {
   using namespace byoblas::test;  // NOLINT(google-build-using-namespace)
   const std::map<std::string_view, void (*)()> scenarios = {
       {"run", Run},
+      {"borrow_cublas", BorrowCublas},
+      {"communicate", Communicate},
       {"parked_worker", ParkedWorker},
       {"busy_workers", BusyWorkers},
       {"exit_from_worker", ExitFromWorker},
@@ -291,6 +315,7 @@ int main(int count, char** arguments) {
       {"fork_while_starting", ForkWhileTheDriverStarts},
       {"fork_after_own_use", ForkAfterTheHostsOwnUse},
       {"hundreds_of_callers", HundredsOfCallers},
+      {"refused_threads", RefusedThreads},
       {"starts_no_thread", StartsNoThread},
       {"explain", Explain}};
   Require(count == 4 && scenarios.contains(arguments[3]),

@@ -23,7 +23,8 @@ class Installation : public testing::Test {
   Installation() {
     fs::remove_all(folder_);
     fs::create_directories(folder_);
-    for (const char* name : {"libcuda.so.1", "libcublasLt.so.12", "libcublasLt.so.13"}) {
+    for (const char* name : {"libcuda.so.1", "libcublasLt.so.12", "libcublasLt.so.13",
+                             "libcublas.so.13", "libnccl.so.2"}) {
       const std::ofstream empty(folder_ / name);
     }
   }
@@ -82,6 +83,18 @@ TEST_F(Installation, NeedsNeitherCublasNorNcclAndTakesCublasLt12) {
   Install(kDriver, "libcuda.so.1");
   Install(kLt, "libcublasLt.so.12");
   EXPECT_EQ(Printed("run"), "");
+  EXPECT_THAT(Printed("communicate"),
+              AllOf(HasSubstr("nccl 2.14 or later is needed"), HasSubstr("libnccl.so.2")));
+}
+
+TEST_F(Installation, PairsCublasWithTheCublasLtThatItCameWith) {
+  Install(kDriver, "libcuda.so.1");
+  Install(kStub, "libcublas.so.13");
+  const fs::path wheel = folder_ / "wheel";
+  fs::create_directory(wheel);
+  fs::copy_file(kLt, wheel / "libcublasLt.so.13");
+  fs::copy_file("tests/double/libcublas.so.13", wheel / "libcublas.so.13");
+  EXPECT_EQ(Printed("borrow_cublas", "LD_PRELOAD='" + wheel.string() + "/libcublasLt.so.13'"), "");
 }
 
 TEST_F(Installation, IsPassedOverForACublasLtThatTheProcessHasLoaded) {

@@ -46,6 +46,10 @@ TEST(Process, MayMultiplyOnTheCpuFromHundredsOfThreads) {
   ExpectSilence("cpu", 1, {"hundreds_of_callers"});
 }
 
+TEST(Process, ThatMayStartNoThreadStillMultipliesOnTheCpu) {
+  ExpectSilence("cpu", 1, {"refused_threads"});
+}
+
 TEST(Process, GetsNoThreadsFromLoadingTheLibraryAndAGraph) {
   ExpectSilence("cuda", 1, {"starts_no_thread"});
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <list>
 #include <optional>
+#include <random>
 
 #include "tests/pool/fixture.h"
 
@@ -35,6 +36,35 @@ TEST_F(Scratch, ThreadsShareOneStream) {
   InThreads(problems.size(), [&](size_t i) {
     for (int call = 0; call < 100; ++call) ASSERT_TRUE(problems[i].Solve(graph, stream));
   });
+}
+
+// Unlike small integers, these operands give other bits if the order of the sums changes.
+TEST_F(Scratch, StreamsAndThreadsRepeatTheBitsOfASerialRun) {
+  constexpr size_t kCalls = 16;
+  const Layers deep = DeepK();
+  const Problem problem(deep, {.outputs = 1 + 2 * kCalls});
+  const Graph graph = LoadWithWorkspace(problem);
+  const std::vector<Stream> streams(4);
+  std::minstd_rand random;
+  for (const DLTensor& input : problem.inputs()) {
+    std::vector<_Float16> values(input.shape[0] * input.shape[1]);
+    for (_Float16& value : values)
+      value = static_cast<_Float16>(std::normal_distribution()(random));
+    streams[0].Copy(input.data, values.data(), values.size() * sizeof(_Float16));
+  }
+  const auto bits = [&](size_t slot) {
+    Settle();
+    std::vector<uint16_t> result(deep.m * deep.n);
+    streams[0].Copy(result.data(), problem.output(slot).data, result.size() * sizeof(uint16_t));
+    return result;
+  };
+  problem.Run(graph, streams[0]);
+  const std::vector<uint16_t> serial = bits(0);
+  for (size_t i = 0; i < kCalls; ++i) problem.Run(graph, streams[i % 4], 1 + i);
+  InThreads(4, [&](size_t first) {
+    for (size_t i = first; i < kCalls; i += 4) problem.Run(graph, streams[0], 1 + kCalls + i);
+  });
+  for (size_t slot = 1; slot <= 2 * kCalls; ++slot) EXPECT_EQ(bits(slot), serial) << slot;
 }
 
 TEST_F(Scratch, ThreadsEachUseTheirPerThreadStream) {

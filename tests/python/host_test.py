@@ -1,6 +1,7 @@
 """NumPy's views, and living in a Python process."""
 
 import copy
+import ctypes
 import functools
 import gc
 import os
@@ -146,6 +147,20 @@ def test_host_constants_are_copied_and_freed_with_the_graph():
     gc.collect()
     byoblas.pool.trim()
     assert byoblas.pool.stats()["host_bytes"] == before
+
+
+def test_a_tensor_of_a_later_dlpack_is_refused():
+    class Later(Producer):
+        def __dlpack__(self, **keywords):
+            capsule = super().__dlpack__(**keywords)
+            signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+            address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+            ctypes.c_uint32.from_address(address(capsule, b"dltensor_versioned")).value = 2
+            return capsule
+
+    x, *others = operands()
+    with pytest.raises(byoblas.InvalidArgumentError, match=r"input 0.*version 1, but got 2"):
+        dense_graph()(Later(x), *others)
 
 
 def test_the_exchange_api_is_used_from_the_first_call():

@@ -29,6 +29,10 @@ uint32_t Store(DLDataType type, double value) {
   return bits;
 }
 
+double RoundTo(DLDataType dtype, double value) {
+  return HostTensor(dtype, {1}, {value}).Values()[0];
+}
+
 TEST(Element, HasTheLandmarksOfEachFormat) {
   const std::tuple<DLDataType, uint32_t, double> cases[] = {
       {kF16, 0x3c00, 1},      {kF16, 0x7bff, 65504},     {kF16, 0x0001, 0x1p-24},

@@ -120,6 +120,7 @@ std::string KernelName(const Problem& problem, const Tiling& tiling) {
 
 std::string Describe(const Tiling& tiling) {
   std::ostringstream text;
+  text.imbue(std::locale::classic());  // Tuning files hold these names.
   text << (IsResident(tiling) ? "byoblas resident " : "byoblas streaming ") << tiling.tokens << 'x'
        << tiling.tiles * kTileFeatures << 'x'
        << (IsResident(tiling) ? tiling.steps * kStepDepth : tiling.slices * kWarpDepth);

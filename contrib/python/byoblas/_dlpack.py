@@ -40,11 +40,15 @@ _is_named = _capsule_function("PyCapsule_IsValid", ctypes.c_int)
 _header_of = _capsule_function("PyCapsule_GetPointer", ctypes.POINTER(_Header))
 
 
-def _is_read_only(capsule: object) -> bool:
-    """Only a versioned capsule can say so. tvm-ffi's tensors forget it."""
-    return bool(
-        _is_named(capsule, _VERSIONED) and _header_of(capsule, _VERSIONED)[0].flags & _READ_ONLY
-    )
+def _check(capsule: object, written: bool) -> None:
+    """Only a versioned capsule can say these things. tvm-ffi's tensors forget them."""
+    if not _is_named(capsule, _VERSIONED):
+        return
+    header = _header_of(capsule, _VERSIONED)[0]
+    if header.major != 1:
+        raise InvalidArgumentError(f"expected DLPack major version 1, but got {header.major}")
+    if written and header.flags & _READ_ONLY:
+        raise InvalidArgumentError("it is read-only")
 
 
 def device_of(array: Any) -> Device | None:
@@ -61,6 +65,5 @@ def consume(array: Any, stream: int | None, written: bool) -> Any:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
     except TypeError:  # The protocol's way to tell a producer from before DLPack 1.0.
         capsule = array.__dlpack__(stream=stream)
-    if written and _is_read_only(capsule):
-        raise InvalidArgumentError("it is read-only")
+    _check(capsule, written)
     return ffi().from_dlpack(capsule)

@@ -26,4 +26,4 @@ class DeviceError(Error, RuntimeError):
 
 
 class FileError(Error, OSError):
-    """The tuning file could not be read or written."""
+    """A file or folder could not be read or written."""

@@ -185,8 +185,10 @@ class Graph:
             status = self._direct_call(self._address, inputs, outputs)
         if status == DECLINED:
             loan = self._lend(inputs, outputs)
-            native().run(self._handle, len(inputs), loan.tensors, loan.stream)
-            loan.end()
+            try:
+                native().run(self._handle, len(inputs), loan.tensors, loan.stream)
+            finally:  # A call that fails may have enqueued its first steps.
+                loan.end()
         elif status:
             native().raise_status(status)
         return out

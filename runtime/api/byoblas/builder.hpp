@@ -16,9 +16,16 @@
 namespace byoblas {
 
 // One output of one node of the builder that returned it.
-struct Value {
-  size_t node;
-  size_t output;
+class Value {
+ public:
+  Value() = default;
+
+ private:
+  friend class Builder;
+  Value(size_t node, size_t output) : node_(node), output_(output) {}
+
+  size_t node_ = 0;
+  size_t output_ = 0;
 };
 
 struct MatmulOptions {
@@ -68,6 +75,9 @@ class Builder {
 
   Value Add(Value a, Value b) { return Kernel("byoblas.add", {a, b}); }
   Value Multiply(Value a, Value b) { return Kernel("byoblas.multiply", {a, b}); }
+  Value Scale(Value x, double factor) {
+    return Kernel("byoblas.scale", {x}, {{"factor", Number(factor)}});
+  }
   Value Relu(Value x) { return Kernel("byoblas.relu", {x}); }
   Value Gelu(Value x) { return Kernel("byoblas.gelu", {x}); }
   Value GeluTanh(Value x) { return Kernel("byoblas.gelu_tanh", {x}); }
@@ -159,7 +169,7 @@ class Builder {
   }
 
   std::vector<Value> Parts(Value x, int axis, const Member& how, size_t count) {
-    const size_t node = Kernel("byoblas.split", {x}, {{"axis", Number(axis)}, how}).node;
+    const size_t node = Kernel("byoblas.split", {x}, {{"axis", Number(axis)}, how}).node_;
     std::vector<Value> parts(count);
     for (size_t i = 0; i < count; ++i) parts[i] = {node, i};
     return parts;
@@ -205,7 +215,9 @@ class Builder {
 
   static std::string Type(DLDataType dtype) { return Quote(TypeName(dtype)); }
   static std::string Sizes(const Shape& shape) { return Array(shape, Number<int64_t>); }
-  static std::string Edge(Value v) { return '[' + Number(v.node) + ", " + Number(v.output) + ']'; }
+  static std::string Edge(Value v) {
+    return '[' + Number(v.node_) + ", " + Number(v.output_) + ']';
+  }
 
   std::string name_;
   std::vector<std::string> nodes_;

@@ -2,7 +2,8 @@
 // context.h adds what a program needs to call vendors' libraries and launch kernels itself.
 //
 // Every function may be called from any thread. A function that fails returns a status other than
-// BYOBLAS_OK, and byoblas_last_error() then says why; the library stays usable.
+// BYOBLAS_OK, and byoblas_last_error() then says why; the library stays usable. Later releases may
+// add functions and statuses, so take an unknown status as a failure. Structs never change.
 #ifndef BYOBLAS_BYOBLAS_H_
 #define BYOBLAS_BYOBLAS_H_
 
@@ -23,7 +24,7 @@ typedef enum {
   BYOBLAS_UNAVAILABLE = 3,       // The device, or a library that it needs, is missing.
   BYOBLAS_OUT_OF_MEMORY = 4,
   BYOBLAS_DEVICE_ERROR = 5,  // The driver or a vendor's library reported a failure.
-  BYOBLAS_FILE_ERROR = 6,    // The tuning file could not be read or written.
+  BYOBLAS_FILE_ERROR = 6,    // A file or folder could not be read or written.
   BYOBLAS_CANCELLED = 7,     // A progress callback asked to stop.
   BYOBLAS_INTERNAL = 8,
 } byoblas_status;
@@ -87,8 +88,8 @@ byoblas_status byoblas_graph_mark_stable(byoblas_graph* graph, size_t index);
 
 // Gives the graph's byoblas.launch nodes a cubin, a fatbin or PTX, which is copied. It serves those
 // that launch `kernel` or, if that is null or empty, all that have no image of their own.
-byoblas_status byoblas_graph_set_image(byoblas_graph* graph, const char* kernel, const void* image,
-                                       size_t size);
+byoblas_status byoblas_graph_set_image(byoblas_graph* graph, const void* image, size_t size,
+                                       const char* kernel);
 
 // docs/options.md lists the options. The environment variable BYOBLAS_<NAME> wins over this call.
 byoblas_status byoblas_graph_set_option(byoblas_graph* graph, const char* name, const char* value);

@@ -93,7 +93,7 @@ class Graph {
   void MarkStable(size_t input) { Check(byoblas_graph_mark_stable(get(), input)); }
   // Without a kernel's name, for all that have no image of their own.
   void SetImage(std::string_view image, const std::string& kernel = "") {
-    Check(byoblas_graph_set_image(get(), kernel.c_str(), image.data(), image.size()));
+    Check(byoblas_graph_set_image(get(), image.data(), image.size(), kernel.c_str()));
   }
   void SetOption(const std::string& name, const std::string& value) {
     Check(byoblas_graph_set_option(get(), name.c_str(), value.c_str()));

@@ -67,8 +67,8 @@ enum {
   BYOBLAS_KIND_INHERITED = 2,
 };
 
-// Adds a kind, on every device and for the life of the process. `bind` may be null. Put a dot in
-// its name ("mine.fft"): ours, present and future, have none.
+// Adds a kind, on every device and for the life of the process. `bind` may be null. Its name needs
+// a dot ("mine.fft"): ours, present and future, have none.
 byoblas_status byoblas_pool_register(const char* kind, const byoblas_creator* creator,
                                      byoblas_bind bind, uint32_t flags);
 
@@ -103,7 +103,7 @@ byoblas_status byoblas_event_create(DLDevice device, byoblas_event** event);
 void byoblas_event_free(byoblas_event* event);
 
 // Marks the work that is on `stream` now. An event that was never recorded is done. One that
-// was recorded in a capture is only for byoblas_stream_wait.
+// was recorded in a capture is only for byoblas_stream_wait, and a capturing stream takes no other.
 byoblas_status byoblas_event_record(byoblas_event* event, byoblas_stream stream);
 byoblas_status byoblas_event_query(const byoblas_event* event, int* done);
 byoblas_status byoblas_event_synchronize(const byoblas_event* event);

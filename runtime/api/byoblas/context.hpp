@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "byoblas/byoblas.hpp"
@@ -65,7 +66,10 @@ void Register(const char* kind, uint32_t flags = 0) {
       },
       [](void*, DLDevice, void* state) noexcept { delete static_cast<State*>(state); }};
   byoblas_bind bind = nullptr;
-  if constexpr (requires { &State::Bind; }) {
+  // The first finds a Bind that does not fit, which then fails to compile; the second, overloads.
+  if constexpr (
+      requires { &State::Bind; } ||
+      requires(State state, void* any) { state.Bind(any, any, size_t{}); }) {
     bind = [](void*, void* state, byoblas_stream stream, void* workspace, size_t size) noexcept {
       try {
         static_cast<State*>(state)->Bind(stream, workspace, size);

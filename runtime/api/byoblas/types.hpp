@@ -22,7 +22,7 @@ inline constexpr DLDataType kFloat64 = {kDLFloat, 64, 1};
 inline constexpr DLDataType kFloat32 = {kDLFloat, 32, 1};
 inline constexpr DLDataType kFloat16 = {kDLFloat, 16, 1};
 inline constexpr DLDataType kBFloat16 = {kDLBfloat, 16, 1};
-inline constexpr DLDataType kFloat8E4M3 = {kDLFloat8_e4m3fn, 8, 1};
+inline constexpr DLDataType kFloat8E4M3Fn = {kDLFloat8_e4m3fn, 8, 1};
 inline constexpr DLDataType kFloat8E5M2 = {kDLFloat8_e5m2, 8, 1};
 inline constexpr DLDataType kInt8 = {kDLInt, 8, 1};
 inline constexpr DLDataType kInt32 = {kDLInt, 32, 1};
@@ -34,7 +34,7 @@ inline constexpr DLDataType kInt32 = {kDLInt, 32, 1};
       {kFloat32, "float32"},
       {kFloat16, "float16"},
       {kBFloat16, "bfloat16"},
-      {kFloat8E4M3, "float8_e4m3fn"},
+      {kFloat8E4M3Fn, "float8_e4m3fn"},
       {kFloat8E5M2, "float8_e5m2"},
       {kInt8, "int8"},
       {kInt32, "int32"},

@@ -155,6 +155,19 @@ TEST(Huge, MoreThan2To31Columns) {
   ExpectSamples({&a, &b}, out, samples);
 }
 
+TEST(Huge, MoreThan2To31Batches) {
+  Huge a({kLong, 1, 2});
+  Huge b({kLong, 2, 1});
+  Huge out({kLong, 1, 1});
+  std::vector<Sample> samples;
+  for (const int64_t batch : kWindowStarts) {
+    samples.push_back({Product({kWindow, 1, 2}, {kWindow, 2, 1}, batch + 1, batch + 2),
+                       {2 * batch, 2 * batch},
+                       batch});
+  }
+  ExpectSamples({&a, &b}, out, samples);
+}
+
 TEST(Huge, ASumOfMoreThan2To31Terms) {
   constexpr int64_t kTerms = kWindow * std::size(kWindowStarts);
   const Case small = Product({1, kTerms}, {1, kTerms}, 1, 2, {.transpose_b = true});

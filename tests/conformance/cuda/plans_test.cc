@@ -118,6 +118,9 @@ TEST(Replay, HappensInBothWaysOfRunningACase) {
 TEST(Tuning, KeepsSumsInF32) {
   const Case c = CancellingDeepSum();
   const Call call(c);
+  Graph vendors = call.Load();
+  vendors.SetOption("kernels", "0");
+  ASSERT_GT(NumberAt(vendors.Describe(call.inputs, call.outputs), "/steps/0/workspace_bytes"), 0);
   for (const bool exhaustive : {false, true}) {
     for (Graph& graph : LoadBothWays(call)) {
       const std::string report = graph.Tune(call.inputs, call.outputs, exhaustive);

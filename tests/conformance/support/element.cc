@@ -29,7 +29,7 @@ constexpr std::array<Format, kAllTypes.size()> kFormats = {{
     {kFloat32, 23, -126, 0x1.fffffep127},
     {kFloat16, 10, -14, 65504},
     {kBFloat16, 7, -126, 0x1.fep127},
-    {kFloat8E4M3, 3, -6, 448},
+    {kFloat8E4M3Fn, 3, -6, 448},
     {kFloat8E5M2, 2, -14, 57344},
     {kInt8},
     {kInt32},
