@@ -28,6 +28,7 @@ TEST_F(OneRank, ALaunchThatFailsBreaksTheCommunicatorOnlyOnceACollectiveHasGone)
   EXPECT_THAT(run, FailsWith("matmul"));
   EXPECT_TRUE(fake::StopFailing());
   EXPECT_THAT(run, FailsWith("rank 0 of 1: "));
+  Synchronize(kGpu);  // The first steps still read x.
 }
 
 }  // namespace
