@@ -49,7 +49,6 @@ int64_t BlasVersion(const SharedLibrary& library) {
                                                                                        text.size());
   std::istringstream parts(text.data());
   parts.imbue(std::locale::classic());  // The host's locale may group digits with dots.
-  parts.imbue(std::locale::classic());
   std::array<int64_t, 3> numbers{};
   for (int64_t& number : numbers) (parts >> number).ignore();
   return 10000 * numbers[0] + 100 * numbers[1] + numbers[2];

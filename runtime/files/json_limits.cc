@@ -39,8 +39,9 @@ std::optional<std::string> FindExceededLimit(std::string_view text, const Record
         }
         break;
       case '}':
-        if (visit && depth == kRecordDepth)
+        if (visit && depth == kRecordDepth) {
           visit(items[depth - 1] - 1, text.substr(record, i + 1 - record));
+        }
         [[fallthrough]];
       case ']':
         depth -= depth > 0 ? 1 : 0;

@@ -242,8 +242,9 @@ class Reader {
     };
     std::vector<std::string_view> names;
     if (attributes.is_object()) {
-      for (const auto& member : attributes.get_ref<const Json::object_t&>())
+      for (const auto& member : attributes.get_ref<const Json::object_t&>()) {
         names.push_back(member.first);
+      }
     }
     return {
         .index = index,
