@@ -18,7 +18,6 @@ using runtime::kMaxAlignment;
 using runtime::MatmulStep;
 using runtime::Offer;
 using runtime::Remedy;
-using runtime::View;
 
 constexpr const char* kLibrary = "cuBLASLt";
 

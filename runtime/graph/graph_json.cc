@@ -126,9 +126,10 @@ auto Required(const Json& object, const char* key, const Read& read) {
   return *std::move(value);
 }
 
-const Json& AttributesOf(const Json& node, const Json& otherwise) {
+const Json& AttributesOf(const Json& node) {
+  static const Json& none = *new Json(Json::object());  // Threads may outlive static destructors.
   const char* key = node.contains("attr") ? "attr" : "attrs";
-  return node.contains(key) ? node.at(key) : otherwise;
+  return node.contains(key) ? node.at(key) : none;
 }
 
 // Whether some list of numbers in `text` is too long, or too large, to be a shape.
@@ -161,11 +162,10 @@ void RefuseOversizedShapesEarly(std::string_view text) {
   for (const auto& suspect : suspects) {
     const Json node = Json::parse(suspect.second, nullptr, /*allow_exceptions=*/false);
     if (!node.contains("op") || !node.contains("name")) continue;
-    const Json none = Json::object();
     WithContext([&] { return DescribeNode(suspect.first, AsString(node.at("name"))); },
                 [&] {
-                  std::ignore = Optional(AttributesOf(node, none), "shape", AsShapes);
-                  std::ignore = Optional(AttributesOf(node, none), "new_shape", AsShape);
+                  std::ignore = Optional(AttributesOf(node), "shape", AsShapes);
+                  std::ignore = Optional(AttributesOf(node), "new_shape", AsShape);
                 });
   }
 }
@@ -202,8 +202,7 @@ class Reader {
         [&] {
           name = Required(node, "name", AsString);
           const std::string op = Required(node, "op", AsString);
-          const Json none = Json::object();
-          const Json& attributes = AttributesOf(node, none);
+          const Json& attributes = AttributesOf(node);
           if (op == "kernel") {
             outputs_.push_back(AddKernel(name, ReadKernel(index, node, attributes), graph_));
           } else if (op == "input" || op == "const") {

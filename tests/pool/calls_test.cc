@@ -14,7 +14,6 @@ namespace {
 using testing::AnyOfArray;
 using testing::Contains;
 using testing::Each;
-using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 using Calls = PoolTest;
