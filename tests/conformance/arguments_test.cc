@@ -107,6 +107,8 @@ TEST_F(BadCall, BadPointers) {
   ExpectRefusedRun([&] { outputs_[1].data = nullptr; }, {"output 1", "null"});
   ExpectRefusedRun([&] { inputs_[1].shape = nullptr; }, {"arg1", "null"});
   ExpectRefusedRun([&] { inputs_[2].byte_offset = 2; }, {"arg2", "aligned"});
+  int64_t stride = int64_t{1} << 62;
+  ExpectRefusedRun([&] { inputs_[2].strides = &stride; }, {"arg2", "stride", "past any memory"});
 }
 
 TEST_F(BadCall, NullArguments) {

@@ -100,6 +100,7 @@ TEST(BadGraph, IsRefusedWithItsCause) {
       {"[[3, 0]]", "[[4, 0]]", {"heads", "out of range"}},
       {"[[2, 0]]", "[[2, 0], [2, 0]]", {"byoblas.silu", "inputs", "2"}},
       {"[[2, 0]]", R"("x")", {"inputs", "expected"}},
+      {"[[2, 0]]", "[2, 0]", {"node 3", "expected an edge"}},
       {R"("heads")", R"("arg_nodes": [0, 2], "heads")", {"arg_nodes"}},
       {"float16", "complex64", {"complex64"}},
       {"float16", "int32", {"byoblas.matmul", "int32"}},
@@ -111,12 +112,22 @@ TEST(BadGraph, IsRefusedWithItsCause) {
       {"[[24, 16]]", "[[24, 17]]", {"byoblas.matmul", "16", "17"}},
       {"[[24, 16]]", "[[24, -2]]", {"shape", "-2"}},
       {"[[24, 16]]", "[[24, 16.5]]", {"shape", "16.5"}},
+      {"[[24, 16]]", "[[-1, 16]]", {"node 1", "fixed sizes"}},
+      {"[[24, 16]]", "[[24, 16], [24]]", {"node 1", "one shape", "got 2"}},
       {"[[-1, 16]]", "[[]]", {"byoblas.matmul", "scalar"}},
       {"true}", R"(true, "shape": [[-1, 25]]})", {"25", "24"}},
       {"transpose_b", "tranpose_b", {"node 2", "unknown attribute", "tranpose_b", "transpose_b"}},
       {R"(silu")", R"(rms_norm", "attrs": {"axis": 0})", {"node 3", "unknown attribute", "axis"}},
       {"true}", R"("maybe"})", {"transpose_b", "maybe"}},
       {R"(silu")", R"(rms_norm", "attrs": {"epsilon": "nan"})", {"epsilon", "nan"}},
+      {R"(silu")", R"(rms_norm", "attrs": {"epsilon": -1})", {"epsilon", "0 or more", "-1"}},
+      {R"(silu", "inputs": [[2, 0])",
+       R"(rms_norm", "inputs": [[2, 0], [1, 0])",
+       {"weight", "[24]"}},
+      {R"(silu")", R"(silu", "attrs": {"num_outputs": 2})", {"node 3", "num_outputs", "gives 2"}},
+      {R"(silu")",
+       R"(reshape", "attrs": {"new_shape": [-1], "dtype": ["int8"]})",
+       {"float16", "int8"}},
       {"byoblas.silu", "byoblas.cast", {"byoblas.cast", "dtype"}},
       {R"(silu")", R"(reshape", "attrs": {"new_shape": [-1, -1]})", {"reshape", "-1"}},
       {R"(silu")", R"(split", "attrs": {"num_outputs": 5})", {"24", "5"}},
@@ -157,6 +168,25 @@ TEST(BadGraph, CutShortAnywhereIsRefused) {
     ASSERT_TRUE(IsRefused(module.substr(0, size), {size < 8 ? "" : "truncated"})) << size;
   }
   EXPECT_TRUE(IsRefused(module + "more", {"4 trailing bytes"}));
+}
+
+TEST(BadGraph, AModuleThatNamesTooFewConstantsIsRefused) {
+  const std::string module = Graph(Replaced(Example(), "[-1, 16]", "[3, 16]")).Save();
+  EXPECT_TRUE(IsRefused(Replaced(module, R"("input")", R"("const")"), {"1 constants", "has 2"}));
+}
+
+TEST(BadGraph, WithTooManyOutputsIsRefused) {
+  std::string heads = "[[3, 0]";
+  for (int i = 0; i < 4096; ++i) heads += ", [3, 0]";
+  EXPECT_TRUE(IsRefused(Replaced(Example(), "[[3, 0]", heads), {"4097 outputs", "4096"}));
+
+  std::string json = R"({"heads": [[0, 0]], "nodes": [
+      {"op": "input", "name": "x", "attrs": {"shape": [[-1]], "dtype": ["float16"]}})";
+  for (int i = 0; i < 4; ++i) {
+    json += R"(, {"op": "kernel", "name": "byoblas.split", "inputs": [[0, 0]],
+                  "attrs": {"num_outputs": 200000}})";
+  }
+  EXPECT_TRUE(IsRefused(json + "]}", {"node 4", "800000"}));
 }
 
 TEST(BadGraph, PastALimitIsRefused) {
