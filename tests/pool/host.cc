@@ -1,13 +1,18 @@
 // A program that opens byoblas at run time, and treats it in some awkward way.
 // Usage: host LIBBYOBLAS cpu|cuda SCENARIO. It prints nothing and exits with 0 if all went well.
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <functional>
 #include <latch>
@@ -47,6 +52,14 @@ void RequireRefusal(byoblas_status status, std::string_view reason) {
   Require(status == BYOBLAS_UNAVAILABLE, "a call was not refused as unavailable");
   const char* message = API(byoblas_last_error)();
   Require(std::string_view(message).find(reason) != std::string_view::npos, message);
+}
+
+// A crash may be a vendor's, as in an exit handler, and too rare to catch in a debugger.
+void ReportCrash(int signal) {
+  std::array<void*, 32> frames{};
+  backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
 }
 
 void OpenLibrary() {
@@ -123,14 +136,16 @@ class Model {
 
 void InChild(const std::function<void()>& body) {
   const pid_t child = fork();
+  Require(child >= 0, std::strerror(errno));
   if (child == 0) {
     alarm(kSecondsUntilHang);
     body();
     std::exit(0);
   }
   int status = -1;
-  waitpid(child, &status, 0);
-  Require(status == 0, "the child did not exit cleanly");
+  const pid_t ended = waitpid(child, &status, 0);
+  Require(ended == child, std::strerror(errno));
+  Require(status == 0, ("the child ended with the wait status " + std::to_string(status)).c_str());
 }
 
 // The CPU goes on working in a forked child, and a GPU is refused.
@@ -321,6 +336,7 @@ int main(int count, char** arguments) {
   Require(count == 4 && scenarios.contains(arguments[3]),
           "usage: host LIBBYOBLAS cpu|cuda SCENARIO");
   alarm(kSecondsUntilHang);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT}) std::signal(signal, ReportCrash);
   library_path = arguments[1];
   if (std::string_view(arguments[2]) == "cuda") device = {kDLCUDA, 0};
   OpenLibrary();
