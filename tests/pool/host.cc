@@ -257,7 +257,12 @@ void ForkAmongBusyWorkers() {
     while (!stop.stop_requested()) model.Run();
   });
   Model model;
-  for (int i = 0; i < 3; ++i) InChild([&] { UseAfterFork(model); });
+  for (int i = 0; i < 3; ++i) {
+    InChild([&] {
+      UseAfterFork(model);
+      if (!OnCpu()) std::_Exit(0);  // The driver's own teardown can crash on what a worker left.
+    });
+  }
   model.Run();
 }
 
