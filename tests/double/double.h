@@ -41,6 +41,9 @@ struct Call {
 std::vector<Call> TakeCalls();
 std::vector<std::string> TakeViolations();
 
+// From now on only the latest call is noted, so that the log takes no more memory.
+void StopKeepingCalls();
+
 // How many resources of each kind exist; kinds with none are left out.
 std::map<std::string, size_t> LiveResources();
 

@@ -26,6 +26,7 @@ struct Model {
   std::atomic<pid_t> process = 0;
   std::atomic<bool> exiting = false;
   std::vector<Call> calls;
+  bool keeps_calls = true;  // Or only the one in progress.
   std::vector<std::string> violations;
   std::optional<Failure> failure;
   std::vector<const Handles*> tables;
@@ -144,6 +145,7 @@ CUresult Serve(const char* function, const Body& body) {
   CUresult result = CUDA_SUCCESS;
   try {
     const std::lock_guard lock(model().mutex);
+    if (!model().keeps_calls) model().calls.clear();
     model().calls.push_back({.function = name, .thread = std::this_thread::get_id()});
     if (const char* reason = Forbidden()) Violate(reason);
     if (!ThisThread().devices.empty()) ThisCall().device = CurrentDevice();
@@ -357,6 +359,11 @@ void RunDeferredDestructors() {
 std::vector<Call> TakeCalls() {
   const std::lock_guard lock(model().mutex);
   return std::exchange(model().calls, {});
+}
+
+void StopKeepingCalls() {
+  const std::lock_guard lock(model().mutex);
+  model().keeps_calls = false;
 }
 
 std::vector<std::string> TakeViolations() {

@@ -39,7 +39,8 @@ class Squeeze {
 // A kernel of the host's faults on `stream`. The device is of no more use to the process.
 void LoseDevice(const Stream& stream);
 
-// Frees the test double's log, which would otherwise grow with every call.
+// Ends the test double's log, which grows with every call. Freeing it now and then would not do:
+// its large blocks stay resident in malloc's arenas, and look like a leak.
 void ForgetCalls();
 
 // Waits for the device, and gives user objects' destructors their turn.

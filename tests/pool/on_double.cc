@@ -1,5 +1,4 @@
 #include <gmock/gmock.h>
-#include <malloc.h>
 
 #include "tests/double/double.h"
 #include "tests/pool/machine.h"
@@ -38,10 +37,7 @@ void LoseDevice(const Stream& stream) {
   EXPECT_ANY_THROW(stream.Wait());
 }
 
-void ForgetCalls() {
-  fake::TakeCalls();
-  malloc_trim(0);
-}
+void ForgetCalls() { fake::StopKeepingCalls(); }
 
 void Settle() {
   SynchronizeDevice(0);
