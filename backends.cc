@@ -11,6 +11,7 @@
 #include "contrib/rocm/handles.h"
 #include "contrib/rocm/provider.h"
 #include "kernels/general/provider.h"
+#include "kernels/hopper/provider.h"
 #include "kernels/rows/provider.h"
 #include "kernels/small_batch/provider.h"
 #include "runtime/backend/backend.h"
@@ -25,8 +26,8 @@ std::span<const Backend> Backends() {
       },
       {
           .devices = cuda::Devices(),
-          .providers = {kernels::SmallBatchProvider(), cublas::LtProvider(),
-                        kernels::RowsProvider(), kernels::GeneralProvider()},
+          .providers = {kernels::SmallBatchProvider(), kernels::HopperProvider(),
+                        cublas::LtProvider(), kernels::RowsProvider(), kernels::GeneralProvider()},
           .handles = {&cublas::LtKind(), &cublas::BlasKind(cublas::MathMode::kDefault),
                       &cublas::BlasKind(cublas::MathMode::kTensorCore),
                       &cublas::BlasKind(cublas::MathMode::kTf32), cuda::NewDnnKind(),

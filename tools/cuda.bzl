@@ -37,7 +37,7 @@ END
 def _serves(built, card):
     return built == card or (built // 10 == card // 10 and built < card and _ORIN not in (built, card))
 
-def cuda_fatbin(name, src, hdrs = [], least_card = 70, hopper = "90", **kwargs):
+def cuda_fatbin(name, src, hdrs = [], least_card = 70, hopper = "90", portable = True, **kwargs):
     """Defines `extern "C"` `const unsigned char NAME[]` and `const size_t NAME_size`.
 
     Args:
@@ -46,11 +46,13 @@ def cuda_fatbin(name, src, hdrs = [], least_card = 70, hopper = "90", **kwargs):
       hdrs: the headers that it includes, other than CUDA's.
       least_card: the oldest architecture that it is written for.
       hopper: "90a" to give Hopper code that no other card gets.
+      portable: False if no later card than Hopper can run it.
       **kwargs: passed to the cc_library.
     """
     nvcc, ptxas, fatbinary = [Label("@nvcc//:" + tool) for tool in ["nvcc", "ptxas", "fatbinary"]]
-    ptx_of = {card: ptx for card, ptx in (_PTX_OF_CARD | {90: hopper}).items() if card >= least_card}
-    ptx = {version: "%s_compute_%s.ptx" % (name, version) for version in ptx_of.values() + [_PORTABLE_PTX]}
+    ptx_of = {card: ptx for card, ptx in (_PTX_OF_CARD | {90: hopper}).items() if card >= least_card and (portable or card <= 90)}
+    fallback = [_PORTABLE_PTX] if portable else []
+    ptx = {version: "%s_compute_%s.ptx" % (name, version) for version in ptx_of.values() + fallback}
     for version, file in ptx.items():
         native.genrule(
             name = file.removesuffix(".ptx"),
@@ -79,14 +81,14 @@ def cuda_fatbin(name, src, hdrs = [], least_card = 70, hopper = "90", **kwargs):
     present = {}
     for card in PRESENT_CARDS:
         serving = [cubin for built, cubin in cubins.items() if _serves(built, card)]
-        present[serving[-1] if serving else ptx[_PORTABLE_PTX]] = True
+        present |= {part: True for part in serving[-1:] or [ptx[version] for version in fallback]}
     native.genrule(
         name = name + "_image",
         srcs = select({
             Label("//tools:cards_as_ampere"): [ptx[ptx_of[80]]] if 80 in ptx_of else [],
             Label("//tools:cards_as_turing"): [ptx[ptx_of[75]]] if 75 in ptx_of else [],
             Label("//tools:cards_present"): present.keys(),
-            "//conditions:default": cubins.values() + [ptx[_PORTABLE_PTX]],
+            "//conditions:default": cubins.values() + [ptx[version] for version in fallback],
         }),
         outs = [name + ".image"],
         tags = ["manual"],

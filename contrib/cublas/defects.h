@@ -29,6 +29,9 @@ struct Variant {
 // Whether its fused ReLU is known to let NaN through.
 [[nodiscard]] bool ReluKeepsNan(const Variant& variant, const runtime::DeviceInfo& device);
 
+// Whether asking for an algorithm while a blocking stream captures may fail, and ruin the capture.
+[[nodiscard]] bool HeuristicMayRuinCaptures(const runtime::DeviceInfo& device);
+
 // Whether a cuBLAS handle on this stream may be given a workspace.
 [[nodiscard]] bool TakesWorkspace(cudaStream_t stream);
 

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "contrib/cublas/algorithms.h"
+#include "contrib/cublas/defects.h"
+#include "contrib/cublas/estimate.h"
 #include "contrib/cublas/handles.h"
 #include "contrib/cublas/rules.h"
 #include "runtime/base/error.h"
@@ -86,6 +88,10 @@ std::vector<Algorithm> FindAlgorithms(const runtime::Request& request, const Pro
 }
 
 Offer OfferMatmul(const runtime::Request& request) {
+  if (request.purpose == runtime::Purpose::kOpenCapture &&
+      HeuristicMayRuinCaptures(request.device)) {
+    Fail(runtime::ErrorKind::kUnavailable, "this cuBLASLt cannot plan during a capture");
+  }
   const runtime::Gemm step = AsGemm(request.step);
   if (auto objection = FindObjection(step, request.device)) return *std::move(objection);
   // A tuner gets both the advice and the candidates, and measures which is better.
@@ -112,6 +118,10 @@ Offer OfferMatmul(const runtime::Request& request) {
   return offer;
 }
 
+std::optional<runtime::Estimate> Estimate(const runtime::Request& request) {
+  return EstimateMatmul(AsGemm(request.step), request.ordering, request.device);
+}
+
 std::string Version() {
   const size_t version = lt().cublasLtGetVersion();
   return runtime::Concat(version / 10000, ".", version / 100 % 100, ".", version % 100);
@@ -128,6 +138,7 @@ std::string DescribeWork(const runtime::DeviceInfo& device) {
 runtime::Provider LtProvider() {
   return {.abilities = {.steps = {runtime::StepKind::kMatmul}, .features = runtime::kGemmFeatures},
           .offer = OfferMatmul,
+          .estimate = Estimate,
           .launch_seconds = kLaunchSeconds,
           .name = "cuBLASLt",
           .version = Version,

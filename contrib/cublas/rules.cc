@@ -70,15 +70,8 @@ const char* ObjectToActivation(const Gemm& step) {
   __builtin_unreachable();
 }
 
-}  // namespace
-
-bool MultipliesBf16(const runtime::DeviceInfo& device) { return device.architecture >= 80; }
-bool MultipliesFp8(const runtime::DeviceInfo& device) { return device.architecture >= 89; }
-
-std::optional<Offer> FindObjection(const Gemm& step, const runtime::DeviceInfo& device) {
-  if (std::optional<Offer> objection = gpu::ObjectToSizes(step, kLibrary)) return objection;
-  if (std::optional<Offer> objection = ObjectToOperands(step, device)) return objection;
-  const std::optional<Offer> objection = gpu::ObjectToEpilogue(
+std::optional<Offer> ObjectToEpilogue(const Gemm& step) {
+  return gpu::ObjectToEpilogue(
       step, {.library = kLibrary,
              .row_alignment = GranuleOf(step.a.type),
              // Its kernels have been seen to fault on a bias that is less aligned.
@@ -86,6 +79,19 @@ std::optional<Offer> FindObjection(const Gemm& step, const runtime::DeviceInfo& 
              .rounds_twice = true,
              .bias_type = BiasType,
              .object_to_activation = ObjectToActivation});
+}
+
+}  // namespace
+
+bool FusesEpilogue(const Gemm& step) { return !ObjectToEpilogue(step); }
+
+bool MultipliesBf16(const runtime::DeviceInfo& device) { return device.architecture >= 80; }
+bool MultipliesFp8(const runtime::DeviceInfo& device) { return device.architecture >= 89; }
+
+std::optional<Offer> FindObjection(const Gemm& step, const runtime::DeviceInfo& device) {
+  if (std::optional<Offer> objection = gpu::ObjectToSizes(step, kLibrary)) return objection;
+  if (std::optional<Offer> objection = ObjectToOperands(step, device)) return objection;
+  const std::optional<Offer> objection = ObjectToEpilogue(step);
   return objection ? objection : ObjectToDefects(step, device);
 }
 

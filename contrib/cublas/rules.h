@@ -21,4 +21,6 @@ namespace byoblas::cublas {
 // Advice for a step that is within the rules, but for which the library has no algorithm.
 [[nodiscard]] runtime::Offer AdviseSimpler(const runtime::Gemm& step);
 
+[[nodiscard]] bool FusesEpilogue(const runtime::Gemm& step);
+
 }  // namespace byoblas::cublas

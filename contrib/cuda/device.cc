@@ -134,6 +134,11 @@ class Gpu final : public gpu::Device<Vendor> {
     LaunchKernel(info(), launch, gpu::Native<Vendor>(stream));
   }
 
+  void Encode(const runtime::BoxedTensor& tensor, const void* data,
+              runtime::TensorMap& map) override {
+    EncodeTensorMap(tensor, data, map);
+  }
+
   std::unique_ptr<runtime::Recorder> NewRecorder() override { return NewNodeRecorder(info()); }
 
   void BeginRange(const char* name) noexcept override { nvtxRangePushA(name); }

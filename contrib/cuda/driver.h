@@ -62,8 +62,10 @@ namespace byoblas::cuda {
   X(cuModuleGetFunction)                 \
   X(cuFuncGetAttribute)                  \
   X(cuFuncSetAttribute)                  \
+  X(cuOccupancyMaxActiveClusters)        \
   X(cuOccupancyMaxPotentialClusterSize)  \
   X(cuLaunchKernelEx)                    \
+  X(cuTensorMapEncodeTiled)              \
   X(cuGraphCreate)                       \
   X(cuGraphDestroy)                      \
   X(cuGraphAddKernelNode)                \

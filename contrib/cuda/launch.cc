@@ -28,7 +28,7 @@ bool UsesPdl(const DeviceInfo& device, const KernelLaunch& launch) {
 
 CUlaunchAttribute ClusterOf(const KernelLaunch& launch) {
   return {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-          .value = {.clusterDim = {launch.cluster, 1, 1}}};
+          .value = {.clusterDim = {launch.cluster[0], launch.cluster[1], launch.cluster[2]}}};
 }
 
 void CheckFatbin(const runtime::ImageReader& image) {
@@ -133,7 +133,7 @@ class NodeRecorder final : public gpu::GraphRecorder<Vendor> {
                                          launch.arguments};
     CUgraphNode node = nullptr;
     Check(driver().cuGraphAddKernelNode(&node, graph(), nullptr, 0, &params), "record a kernel");
-    if (launch.cluster > 1) {
+    if (launch.cluster_blocks() > 1) {
       const CUlaunchAttribute cluster = ClusterOf(launch);
       Check(driver().cuGraphKernelNodeSetAttribute(node, cluster.id, &cluster.value),
             "record a cluster");
@@ -171,13 +171,27 @@ void LaunchKernel(const DeviceInfo& device, const KernelLaunch& launch, CUstream
     attributes[count++] = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                            .value = {.programmaticStreamSerializationAllowed = 1}};
   }
-  if (launch.cluster > 1) attributes[count++] = ClusterOf(launch);
+  if (launch.cluster_blocks() > 1) attributes[count++] = ClusterOf(launch);
   const CUlaunchConfig config{
       launch.grid[0],  launch.grid[1],      launch.grid[2], launch.block[0],   launch.block[1],
       launch.block[2], launch.shared_bytes, stream,         attributes.data(), count};
   Check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(launch.function),
                                   launch.arguments, nullptr),
         "launch a kernel");
+}
+
+void EncodeTensorMap(const runtime::BoxedTensor& tensor, const void* data,
+                     runtime::TensorMap& map) {
+  static_assert(sizeof(map) == sizeof(CUtensorMap));
+  constexpr std::array<cuuint32_t, 3> kEveryElement = {1, 1, 1};
+  const std::array<cuuint32_t, 3> box = {64, tensor.box_rows, 1};
+  Check(
+      driver().cuTensorMapEncodeTiled(
+          reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_UINT16, tensor.sizes.size(),
+          const_cast<void*>(data), tensor.sizes.data(), tensor.strides.data(), box.data(),
+          kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+          CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+      "describe a tensor to TMA");
 }
 
 std::unique_ptr<runtime::Recorder> NewNodeRecorder(const DeviceInfo& device) {

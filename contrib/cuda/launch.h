@@ -19,6 +19,8 @@ namespace byoblas::cuda {
 void LaunchKernel(const runtime::DeviceInfo& device, const runtime::KernelLaunch& launch,
                   CUstream stream);
 
+void EncodeTensorMap(const runtime::BoxedTensor& tensor, const void* data, runtime::TensorMap& map);
+
 [[nodiscard]] std::unique_ptr<runtime::Recorder> NewNodeRecorder(const runtime::DeviceInfo& device);
 
 }  // namespace byoblas::cuda

@@ -14,7 +14,7 @@ const runtime::DeviceInfo& Partition::info() const {
   const std::lock_guard lock(mutex_);
   if (info_) return *info_;
   runtime::DeviceInfo info = device().info();
-  info.max_cluster = MaxCluster();
+  FindClusters(info);
   if (green_) {
     CUdevResource share{};
     Check(driver().cuCtxGetDevResource(context_, &share, CU_DEV_RESOURCE_TYPE_SM),
@@ -24,6 +24,7 @@ const runtime::DeviceInfo& Partition::info() const {
     info.model += runtime::Concat(", ", multiprocessors, " multiprocessors");
     info.half_flops *= static_cast<double>(multiprocessors) / info.multiprocessors;
     info.multiprocessors = multiprocessors;
+    for (int& usable : info.clustered_multiprocessors) usable = std::min(usable, multiprocessors);
     info.is_part = true;
   }
   return info_.emplace(std::move(info));
@@ -48,16 +49,16 @@ std::optional<int> Partition::Enter() const {
 
 // A green context or a slice of a card may allow less than the portable size of 8. The driver tells
 // only about a kernel, and any small one serves.
-int Partition::MaxCluster() const {
+void Partition::FindClusters(runtime::DeviceInfo& info) const {
   if (kPosedArchitecture != 0 ||
       gpu::AttributeOf<Vendor>(card_, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0)
-    return 1;
+    return;
   runtime::Function kernel = nullptr;
   try {
     kernel = DelayKernel(device());
   } catch (const runtime::Error& error) {
     if (error.kind() != runtime::ErrorKind::kInvalidArgument) throw;
-    return 1;  // None of our kernels will load, but the vendor's may.
+    return;  // None of our kernels will load, but the vendor's may.
   }
   // Not on the default stream, which may not be used while a blocking stream captures.
   const gpu::OwnedStream<Vendor> stream = gpu::MakeStream<Vendor>();
@@ -66,7 +67,19 @@ int Partition::MaxCluster() const {
   Check(driver().cuOccupancyMaxPotentialClusterSize(&blocks, static_cast<CUfunction>(kernel),
                                                     &config),
         "find the largest cluster");
-  return std::max(blocks, 1);
+  info.max_cluster = std::max(blocks, 1);
+
+  // A block with all the shared memory has its multiprocessor to itself.
+  for (unsigned size = 2; size <= std::min<unsigned>(blocks, 8); ++size) {
+    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                              .value = {.clusterDim = {size, 1, 1}}};
+    const auto bytes = static_cast<unsigned>(info.shared_memory_bytes);
+    const CUlaunchConfig alone{size, 1, 1, 32, 1, 1, bytes, stream.get(), &cluster, 1};
+    int clusters = 0;
+    Check(driver().cuOccupancyMaxActiveClusters(&clusters, static_cast<CUfunction>(kernel), &alone),
+          "count the clusters that run at once");
+    info.clustered_multiprocessors.at(size - 2) = std::max(clusters, 1) * static_cast<int>(size);
+  }
 }
 
 }  // namespace byoblas::cuda

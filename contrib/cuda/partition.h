@@ -24,7 +24,7 @@ class Partition final : public runtime::Partition {
   [[nodiscard]] std::optional<int> Enter() const override;
 
  private:
-  [[nodiscard]] int MaxCluster() const;
+  void FindClusters(runtime::DeviceInfo& info) const;
 
   const Driver& api_ = driver();
   CUcontext context_;

@@ -55,6 +55,10 @@ std::vector<runtime::DeviceInfo> NamedCards() {
                      .max_grid = {INT32_MAX, 65535, 65535},
                      .max_block = {1024, 1024, 64},
                      .max_cluster = sheet.architecture >= 90 ? 8 : 1});
+    // As an H200 reports them.
+    if (sheet.architecture == 90) {
+      cards.back().clustered_multiprocessors = {132, 117, 120, 110, 102, 105, 120};
+    }
     Rate(cards.back(), 1e9 * sheet.gigahertz);
   }
   return cards;

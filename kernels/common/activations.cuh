@@ -1,12 +1,20 @@
 // The activation functions, in f32 and f64.
 #pragma once
 
+#include <numbers>
+
 #include "kernels/common/enumerators.cuh"
 #include "runtime/base/element.h"
 
 namespace byoblas::kernels {
 
 using runtime::Activation;
+
+// 2^x in one instruction, which gives 0 for what would be subnormal.
+__device__ __forceinline__ float Exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 // The standard normal distribution function, (1 + erf(x / √2)) / 2.
 __device__ __forceinline__ double NormalCdf(double x) { return normcdf(x); }
@@ -21,13 +29,14 @@ __device__ __forceinline__ float NormalCdf(float x) {
   float exponent = kCoefficients[0];
 #pragma unroll
   for (int i = 1; i < 9; ++i) exponent = fmaf(exponent, fabsf(x), kCoefficients[i]);
-  float tail;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(tail) : "f"(exponent));
+  const float tail = Exp2(exponent);
   return x < 0 ? tail : 1 - tail;
 }
 
 __device__ __forceinline__ double Sigmoid(double x) { return 1 / (1 + exp(-x)); }
-__device__ __forceinline__ float Sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+__device__ __forceinline__ float Sigmoid(float x) {
+  return __fdividef(1, 1 + Exp2(-std::numbers::log2e_v<float> * x));
+}
 
 template <typename T>
 __device__ __forceinline__ T Activate(Activation activation, T x) {

@@ -9,6 +9,25 @@
 
 namespace byoblas::kernels {
 
+// The two halves of a barrier for the threads of the cluster that have not exited. It orders no
+// memory.
+__device__ inline void ArriveAtCluster() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+#endif
+}
+
+__device__ inline void AwaitCluster() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+#endif
+}
+
+__device__ inline void MeetCluster() {
+  ArriveAtCluster();
+  AwaitCluster();
+}
+
 // Every thread of the cluster calls this before any of them sends.
 __device__ inline void OpenInbox(Shared inbox, int expected_bytes) {
 #if __CUDA_ARCH__ >= 900
@@ -24,8 +43,7 @@ __device__ inline void OpenInbox(Shared inbox, int expected_bytes) {
                  : "memory");
   }
   __syncwarp();
-  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
-                   : "memory");
+  MeetCluster();
 #endif
 }
 

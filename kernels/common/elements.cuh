@@ -15,6 +15,14 @@ namespace byoblas::kernels {
 
 using runtime::DType;
 
+__device__ inline float4 operator+(float4 a, float4 b) {
+  return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+}
+
+__device__ inline float4 operator*(float4 a, float4 b) {
+  return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w};
+}
+
 // The two f16 or bf16 elements of a word.
 template <typename T>
 __device__ float2 Unpack(uint32_t word) {

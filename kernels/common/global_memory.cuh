@@ -28,6 +28,16 @@ __device__ inline uint32_t LoadElement(const std::byte* from, bool inside, bool 
   return bits;
 }
 
+// For an element that should be the first to leave the caches.
+__device__ inline uint32_t LoadElementOnce(const std::byte* from, bool inside) {
+  uint32_t bits = 0;
+  asm volatile(BYOBLAS_IF("%2", "ld.global.cs.u16 %0, [%1]")
+               : "+r"(bits)
+               : "l"(from), "r"(uint32_t{inside})
+               : "memory");
+  return bits;
+}
+
 __device__ inline void StoreElement(std::byte* to, uint32_t bits, bool inside) {
   asm volatile(BYOBLAS_IF("%2", "st.global.u16 [%0], %1")::"l"(to), "r"(bits), "r"(uint32_t{inside})
                : "memory");
@@ -59,6 +69,18 @@ __device__ Words<kCount> LoadWords(const std::byte* from, bool inside) {
                  : "memory");
   }
   return v;
+}
+
+__device__ inline void StoreWords(std::byte* to, Words<2> v, bool inside) {
+  asm volatile(BYOBLAS_IF("%3", "st.global.v2.u32 [%0], {%1, %2}")::"l"(to), "r"(v.of[0]),
+               "r"(v.of[1]), "r"(uint32_t{inside})
+               : "memory");
+}
+
+__device__ inline void StoreWords(std::byte* to, Vector v, bool inside) {
+  asm volatile(BYOBLAS_IF("%5", "st.global.v4.u32 [%0], {%1, %2, %3, %4}")::"l"(to), "r"(v.of[0]),
+               "r"(v.of[1]), "r"(v.of[2]), "r"(v.of[3]), "r"(uint32_t{inside})
+               : "memory");
 }
 
 #undef BYOBLAS_IF

@@ -19,4 +19,14 @@ __device__ T& At(Shared address) {
   return *static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
+// A predicated load, where C++ might give a branch. Without it, the value is anything.
+__device__ inline uint4 LoadSharedIf(bool wanted, Shared from) {
+  uint4 v;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.shared.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "r"(from), "r"(uint32_t{wanted})
+               : "memory");
+  return v;
+}
+
 }  // namespace byoblas::kernels

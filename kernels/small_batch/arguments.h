@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/common/divisor.h"
 #include "runtime/base/element.h"
 
 namespace byoblas::kernels::small_batch {
@@ -43,19 +44,6 @@ struct BlockTile {
   int n = 0;           // Output columns. A gated block reads twice as many columns of weights.
   int split_log2 = 0;  // log2 of the split-K factor, which is the size of the cluster.
   bool early_trigger = false;  // The PDL trigger comes first, even before griddepcontrol.wait.
-};
-
-// Divides a thread's index with one multiplication. Exact for indices and values up to 1024.
-struct Divisor {
-  static constexpr int kShift = 20;
-
-  constexpr explicit Divisor(int divisor = 1)
-      : value(divisor), inverse(((1 << kShift) + divisor - 1) / divisor) {}
-  [[nodiscard]] constexpr int Quotient(int index) const { return index * inverse >> kShift; }
-  [[nodiscard]] constexpr int Remainder(int index) const { return index - Quotient(index) * value; }
-
-  int value;
-  int inverse;
 };
 
 // Partial sums in shared memory, as [parts, m, n].
@@ -140,5 +128,8 @@ struct Arguments {
   std::array<Operand, 2> scales;  // For streaming kernels only.
   Pipeline pipeline;              // For streaming kernels only.
 };
+
+// For the products of one normalised input, such as Q, K and V. blockIdx.z counts them.
+using SeveralArguments = std::array<Arguments, 3>;
 
 }  // namespace byoblas::kernels::small_batch

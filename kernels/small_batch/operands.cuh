@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/common/elements.cuh"
 #include "kernels/small_batch/arguments.h"
 
 namespace byoblas::kernels::small_batch {
@@ -60,10 +61,6 @@ __device__ inline const std::byte* InputAt(const Arguments& args, const Place& p
 __device__ inline std::byte* ElementAt(const Operand& operand, uint32_t m, uint32_t column) {
   return operand.data +
          (blockIdx.z * operand.batch_stride + m * operand.m_stride + column * operand.n_stride);
-}
-
-__device__ inline float4 operator+(float4 a, float4 b) {
-  return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
 }
 
 }  // namespace byoblas::kernels::small_batch

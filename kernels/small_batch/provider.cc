@@ -56,8 +56,8 @@ bool FitsNorm(const std::optional<View>& parameter, DType factors) {
 }
 
 // Nothing if no kernel could take the step.
-std::optional<Problem> ProblemOf(const MatmulStep& step, Ordering ordering) {
-  const Product& product = step.products.front();
+std::optional<Problem> ProblemOf(const MatmulStep& step, const Product& product,
+                                 Ordering ordering) {
   const View& b = product.b.data;
   const DType type = step.a.type;
   if (b.type != type || AlwaysRounds(product.epilogue.staging)) return std::nullopt;
@@ -92,6 +92,24 @@ std::optional<Problem> ProblemOf(const MatmulStep& step, Ordering ordering) {
                  .bf16 = type == DType::kBF16};
 }
 
+std::optional<Problem> ProblemOf(const MatmulStep& step, Ordering ordering) {
+  std::optional<Problem> all = ProblemOf(step, step.products.front(), ordering);
+  if (!all || step.products.size() == 1) return all;
+  if (!all->norm || all->gated || step.products.size() > SeveralArguments().size())
+    return std::nullopt;
+  for (const Product& product : step.products) {
+    const std::optional<Problem> one = ProblemOf(step, product, ordering);
+    if (!one || one->gated || one->k_major != all->k_major) return std::nullopt;
+    all->n = std::max(all->n, one->n);
+    all->aligned &= one->aligned;
+    all->stable &= one->stable;
+    all->plain &= one->plain;
+  }
+  all->batch = static_cast<int>(step.products.size());
+  all->several = true;
+  return all;
+}
+
 Matrix MatrixOf(const View& view, size_t outer) {
   return {.batch_stride = view.strides[0] * kElementBytes,
           .pitch = view.strides[outer] * kElementBytes};
@@ -109,12 +127,12 @@ Operand OperandOf(const std::optional<View>& view) {
 }
 
 // The kernel's arguments, except for the addresses, which Enqueue fills in.
-Arguments ArgumentsOf(const MatmulStep& step, Ordering ordering, const Problem& problem,
-                      const Schedule& schedule) {
-  const auto& [b, up, epilogue, out] = step.products.front();
+Arguments ArgumentsOf(const MatmulStep& step, const Product& product, Ordering ordering,
+                      const Problem& problem, const Schedule& schedule) {
+  const auto& [b, up, epilogue, out] = product;
   Arguments args = {.block_tile = schedule.block_tile,
                     .m = problem.m,
-                    .n = problem.n,
+                    .n = static_cast<int>(product.n()),
                     .k = problem.k,
                     .stable = problem.stable,
                     .activation = epilogue.activation,
@@ -144,14 +162,24 @@ class MatmulKernel final : public runtime::Implementation {
             {.name = Describe(tiling), .reads_early = problem.stable, .settles = problem.settles}),
         step_(step) {
     const Schedule schedule = ScheduleOf(problem, tiling);
-    args_ = ArgumentsOf(step, request.ordering, problem, schedule);
+    for (const Product& product : step.products) {
+      args_.push_back(ArgumentsOf(step, product, request.ordering, problem, schedule));
+    }
     launch_ = schedule.launch;
     launch_.function = Kernels().Load(request.handles.device(), KernelName(problem, tiling));
   }
 
   void Enqueue(const runtime::Call& call) const override {
-    const auto& [b, up, epilogue, out] = step_.products.front();
-    Arguments args = args_;
+    if (args_.size() == 1) return call.Launch(launch_, WithAddresses(call, 0));
+    SeveralArguments several;
+    for (size_t i = 0; i < args_.size(); ++i) several.at(i) = WithAddresses(call, i);
+    call.Launch(launch_, several);
+  }
+
+ private:
+  [[nodiscard]] Arguments WithAddresses(const runtime::Call& call, size_t product) const {
+    const auto& [b, up, epilogue, out] = step_.products[product];
+    Arguments args = args_[product];
     args.a.data = call.Address(step_.a);
     args.b.data = call.Address(b.data);
     args.out.data = call.Address(out);
@@ -167,29 +195,17 @@ class MatmulKernel final : public runtime::Implementation {
       args.norm.weight = call.Address(step_.norm->weight);
       args.norm.bias = call.Address(step_.norm->bias);
     }
-    void* argument = &args;
-    runtime::KernelLaunch launch = launch_;
-    launch.arguments = &argument;
-    call.Launch(launch);
+    return args;
   }
 
- private:
   MatmulStep step_;
-  Arguments args_;
+  std::vector<Arguments> args_;  // For each product.
   runtime::KernelLaunch launch_;
 };
 
 std::string Caution(const runtime::DeviceInfo& device) {
   return runtime::Concat("our matmul kernels have not been measured on sm_", device.architecture,
                          ", so they take only the smallest problems unless tuning chooses them");
-}
-
-// Whether the step is one kernel for the vendor too, and no other kernel of ours overlaps with it.
-// Otherwise ours saves a launch or hides its start, which is worth more than it can lose.
-bool StandsAlone(const MatmulStep& step, Ordering ordering, const Problem& problem) {
-  using enum runtime::Feature;
-  return runtime::Features{kScale, kBias, kResidual}.HasAll(FeaturesOf(step)) && problem.plain &&
-         !problem.stable && !ordering.settled && !ordering.must_settle;
 }
 
 runtime::Offer OfferTilings(const runtime::Request& request, const MatmulStep& step,
@@ -201,10 +217,6 @@ runtime::Offer OfferTilings(const runtime::Request& request, const MatmulStep& s
   } else if (const std::optional<Tiling> tiling = DefaultTiling(problem, device)) {
     if (!IsMeasured(device) && !IsLaunchBound(problem, *tiling, device)) {
       return runtime::Offer::PassOver(Caution(device));
-    }
-    if (StandsAlone(step, request.ordering, problem) &&
-        LosesBehindForeignKernel(problem, *tiling, device)) {
-      return {};
     }
     tilings = {*tiling};
   }
@@ -224,17 +236,30 @@ runtime::Offer OfferKernels(const runtime::Request& request) {
   return Kernels().OfferIfLoaded([&] { return OfferTilings(request, step, *problem); });
 }
 
+// Where the kernels have not been measured, the rules alone say which problems they take.
+std::optional<runtime::Estimate> EstimateDefault(const runtime::Request& request) {
+  if (!IsMeasured(request.device)) return std::nullopt;
+  const std::optional<Problem> problem =
+      ProblemOf(std::get<MatmulStep>(request.step), request.ordering);
+  const std::optional<Tiling> tiling =
+      problem && request.options.kernels ? DefaultTiling(*problem, request.device) : std::nullopt;
+  if (!tiling) return runtime::Estimate::Never();
+  return runtime::Estimate{EstimateSeconds(*problem, *tiling, request.device)};
+}
+
 runtime::Abilities Abilities() {
   using enum runtime::Feature;
-  return Kernels().OnItsCards({.steps = {runtime::StepKind::kMatmul},
-                               .features = {kNorm, kGate, kScale, kBias, kActivation, kResidual},
-                               .types = {DType::kF16, DType::kBF16, DType::kF32},
-                               .factor_types = {DType::kF16, DType::kBF16}});
+  return Kernels().OnItsCards(
+      {.steps = {runtime::StepKind::kMatmul},
+       .features = {kNorm, kSeveralProducts, kGate, kScale, kBias, kActivation, kResidual},
+       .types = {DType::kF16, DType::kBF16, DType::kF32},
+       .factor_types = {DType::kF16, DType::kBF16}});
 }
 
 std::string DescribeWork(const runtime::DeviceInfo& device) {
-  return IsMeasured(device) ? "our matmul kernels run f16 and bf16 at small batch"
-                            : Caution(device);
+  return IsMeasured(device)
+             ? "our matmul kernels run f16 and bf16 wherever they are expected to be faster"
+             : Caution(device);
 }
 
 }  // namespace
@@ -244,6 +269,7 @@ runtime::Provider SmallBatchProvider() {
   // The version changes whenever the kernels do enough to make tuning results stale.
   return {.abilities = small_batch::Abilities(),
           .offer = small_batch::OfferKernels,
+          .estimate = small_batch::EstimateDefault,
           .launch_seconds = kLaunchSeconds,
           .name = "byoblas kernels",
           .version = [] { return std::string("1"); },

@@ -167,6 +167,8 @@ void AddStreaming(const Problem& problem, const DeviceInfo& device, std::vector<
 
 std::optional<Tiling> DefaultTiling(const Problem& problem, const DeviceInfo& device) {
   if (!SuitsUs(problem, 1)) return std::nullopt;
+  // Every block repeats the norm, which for two groups takes longer than a kernel of its own.
+  if (problem.norm && problem.m > kGroupM) return std::nullopt;
   // The vendor streams [k, n] weights better, unless we can start early or m is small.
   if (!problem.k_major && problem.aligned && !problem.stable && problem.m > kGroupM &&
       TrafficOf(problem) > kLaunchBytes) {
@@ -176,20 +178,25 @@ std::optional<Tiling> DefaultTiling(const Problem& problem, const DeviceInfo& de
   return resident ? resident : DefaultStreaming(problem, device);
 }
 
-bool LosesBehindForeignKernel(const Problem& problem, const Tiling& tiling,
-                              const DeviceInfo& device) {
-  const bool streams = tiling.family == Family::kStreaming;
-  // Every 16 rows read the weights again, which only one wave of the narrowest blocks can hide.
-  if (problem.m > kMaxBlockM) return streams || tiling.tiles > 1;
-  if (!streams) return false;
-  // A short k cannot repay setting up the rings.
-  if (!problem.k_major && problem.k < 2 * kStepK) return true;
-  // The vendor splits k across the whole card, and we only across a cluster. A few blocks that each
-  // read this much are bound by their own path to memory.
-  constexpr double kMostBlockBytes = 160e3;
-  const double block_bytes = static_cast<double>(tiling.block_m + tiling.tiles * kTileN) *
-                             kElementBytes * problem.k / tiling.split;
-  return 2 * BlocksOf(problem, tiling) < device.multiprocessors && block_bytes > kMostBlockBytes;
+// The constants are microseconds and megabytes. docs/kernels.md says how they were found.
+double EstimateSeconds(const Problem& problem, const Tiling& tiling, const DeviceInfo& device) {
+  const auto when = [](bool condition, double time) { return condition ? time : 0; };
+  const double traffic = TrafficOf(problem);
+  if (tiling.family == Family::kStreaming) {
+    // Its times scatter more than those of the kernels that it is compared with, so these are high.
+    const double late = when(!problem.stable, 1.3e-4 * problem.k + when(!problem.k_major, 1.1));
+    return 1e-6 * (3 + late + when(!problem.aligned, 1.7)) +
+           (problem.aligned ? 1.25 : 3.3) * traffic / device.bytes_per_second;
+  }
+  const double megabytes = traffic / 1e6;
+  const bool wide = tiling.tiles > 1;
+  const bool two_groups = problem.m > kGroupM;
+  const double early = 1.03 + when(tiling.split > 1, 0.08) + when(two_groups, 0.29) +
+                       megabytes * (0.16 + when(wide, 0.08));
+  const double late = 0.97 + when(tiling.split > 1, 0.24) + when(two_groups, 0.14) +
+                      when(!problem.k_major, 0.38) + 0.68 * std::min(problem.k, 1024) / 1024 +
+                      megabytes * (0.19 + when(wide, 0.2));
+  return 1e-6 * ((problem.stable ? early : late) + when(problem.norm, 0.3));
 }
 
 bool IsMeasured(const DeviceInfo& device) { return device.architecture == 90; }

@@ -9,14 +9,14 @@
 
 namespace byoblas::kernels::small_batch {
 
-// The tiling to use without tuning. Nothing if the vendor's library, or a norm of its own, wins.
+// The tiling to use without tuning. Nothing if these kernels do not suit the problem.
 [[nodiscard]] std::optional<Tiling> DefaultTiling(const Problem& problem,
                                                   const runtime::DeviceInfo& device);
 
-// Whether the vendor's kernel for the same GEMM would end sooner, when neither can start under the
-// kernel before it.
-[[nodiscard]] bool LosesBehindForeignKernel(const Problem& problem, const Tiling& tiling,
-                                            const runtime::DeviceInfo& device);
+// What the launch adds to the time of the kernels around it on Hopper, with weights that are in no
+// cache.
+[[nodiscard]] double EstimateSeconds(const Problem& problem, const Tiling& tiling,
+                                     const runtime::DeviceInfo& device);
 
 // Whether DefaultTiling has been timed against the vendor's library on such a card.
 [[nodiscard]] bool IsMeasured(const runtime::DeviceInfo& device);

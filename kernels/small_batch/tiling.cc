@@ -92,7 +92,7 @@ Schedule ScheduleOf(const Problem& problem, const Tiling& tiling) {
                               size(CeilDiv(problem.m, block_tile.m)), size(problem.batch)},
                      .block = {size(WarpsOf(tiling) * kWarpSize), 1, 1},
                      .shared_bytes = size(SharedBytesOf(schedule.pipeline, block_tile.m)),
-                     .cluster = size(tiling.split),
+                     .cluster = {size(tiling.split), 1, 1},
                      .pdl = true};
   return schedule;
 }
@@ -115,7 +115,10 @@ std::string KernelName(const Problem& problem, const Tiling& tiling) {
        << (problem.k_major ? "_nk_" : "_kn_");
   if (!problem.aligned) return name.str() + "unaligned";
   if (IsResident(tiling)) {
-    name << (problem.norm ? "norm_" : "resident_") << tiling.tiles << 'x' << tiling.steps;
+    name << (problem.several ? "several_"
+             : problem.norm  ? "norm_"
+                             : "resident_")
+         << tiling.tiles << 'x' << tiling.steps;
   } else {
     name << "streaming";
   }

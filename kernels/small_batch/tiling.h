@@ -23,6 +23,8 @@ struct Problem {
   bool norm = false;
   bool plain = true;  // There are no scales, and every operand has the factors' type.
   bool bf16 = false;
+  // It has a norm and several products. `batch` then counts them, and n is that of the widest.
+  bool several = false;
 };
 
 enum class Family : uint8_t { kResident, kStreaming };
@@ -49,10 +51,6 @@ struct Schedule {
     return int64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2];
   }
 };
-
-[[nodiscard]] constexpr int CeilDiv(int value, int divisor) {
-  return (value + divisor - 1) / divisor;
-}
 
 [[nodiscard]] Schedule ScheduleOf(const Problem& problem, const Tiling& tiling);
 

@@ -57,7 +57,7 @@ std::string PlanReport(const Graph& graph, const Plan& plan, std::span<const dou
     const Task& task = plan.tasks[i];
     const Cost cost = CostOf(task.step);
     Json step = {{"operator", OperatorOf(task.step)},
-                 {"summary", Summarize(task.step)},
+                 {"summary", task.summary},
                  {"nodes", task.nodes},
                  {"implementation", task.implementation->traits().name},
                  {"reason", task.reason},
@@ -79,6 +79,7 @@ std::string PlanReport(const Graph& graph, const Plan& plan, std::span<const dou
                {"arena_bytes", plan.arena.bytes},
                {"scratch_bytes", plan.scratch_bytes},
                {"replay", plan.replay},
+               {"differs_in_capture", plan.differs_in_capture},
                {"steps", steps}});
 }
 

@@ -1,8 +1,12 @@
 // Providers offer implementations of steps. A new kernel or vendor library is a new provider.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,6 +38,17 @@ class Handles {
   const StreamToken* token_;
 };
 
+// Lets an implementation run on other slots than it was made for.
+struct RenamedSlot {
+  int from;
+  int to;
+};
+
+[[nodiscard]] inline int RenameSlot(std::span<const RenamedSlot> renaming, int slot) {
+  const auto found = std::ranges::find(renaming, slot, &RenamedSlot::from);
+  return found != renaming.end() ? found->to : slot;
+}
+
 // One run of a plan, as its implementations see it.
 struct Call {
   Handles handles;
@@ -41,9 +56,10 @@ struct Call {
   std::byte* const* slots = nullptr;
   std::byte* workspace = nullptr;  // 256-byte aligned, and dirty.
   Recorder* recorder = nullptr;
+  std::span<const RenamedSlot> renaming;
 
   [[nodiscard]] std::byte* Address(const View& view) const {
-    return slots[view.slot] + view.offset;
+    return slots[RenameSlot(renaming, view.slot)] + view.offset;
   }
   [[nodiscard]] std::byte* Address(const std::optional<View>& view) const {
     return view ? Address(*view) : nullptr;
@@ -85,9 +101,17 @@ class Implementation : public Resource {
 };
 
 enum class Search : uint8_t {
-  kDefault,     // One candidate, chosen by rule; or none, if a later provider would do better.
+  kDefault,     // One candidate, chosen by rule; or none.
   kAll,         // Every candidate that might win.
   kExhaustive,  // And those that are slow to find.
+};
+
+// What a plan is for. Every call has a plan for launches, which serves captures too unless another
+// would be faster there. So a provider that is asked for the other may refuse, as unavailable.
+enum class Purpose : uint8_t {
+  kLaunch,
+  kLaterCapture,
+  kOpenCapture,  // The application is capturing while the plan is made.
 };
 
 struct Request {
@@ -99,6 +123,7 @@ struct Request {
   Search search = Search::kDefault;
   // With kAll: the name that a tuning file asks for. Other candidates may be left out.
   std::string_view wanted;
+  Purpose purpose = Purpose::kLaunch;
 };
 
 // What would make a declined Gemm acceptable. The planner follows the last advice given. It needs
@@ -116,19 +141,19 @@ enum class Remedy : uint8_t {
   kHalve,            // Cut the largest size in two.
 };
 
-struct Candidate {
-  template <typename Derived>
-  Candidate(std::shared_ptr<Derived> implementation, double seconds = 0)
-      : implementation(std::move(implementation)), seconds(seconds) {}
+// What a provider expects of its default implementation of a step.
+struct Estimate {
+  // What it adds to the device's time between other kernels, with weights that are in no cache.
+  // That includes the steps which the provider's advice would bring.
+  double seconds = 0;
+  int launches = 1;
 
-  std::shared_ptr<const Implementation> implementation;
-  // Its estimated time on the device. A provider that knows no better than the roofline leaves it
-  // at 0. The planner raises it to that, and adds the provider's `launch_seconds`.
-  double seconds;
+  // For a step that it would decline.
+  [[nodiscard]] static Estimate Never() { return {std::numeric_limits<double>::infinity()}; }
 };
 
 struct Offer {
-  std::vector<Candidate> candidates;  // Of those with the same time, the likeliest comes first.
+  std::vector<std::shared_ptr<const Implementation>> candidates;  // The likeliest comes first.
   Remedy remedy = Remedy::kNone;
   std::string reason;
   std::string passed_over;  // Why a provider that would have taken the step does not on this card.
@@ -159,9 +184,11 @@ struct Provider {
   Abilities abilities;
   // Called in a RelaxedCaptureScope. An empty Offer declines with no advice.
   Offer (*offer)(const Request& request) = nullptr;
-  // What it costs to enqueue one of its implementations. By default a provider is not even asked if
-  // this and the roofline cannot beat an earlier candidate, which spares opening its library.
-  double launch_seconds = 0;
+  // Providers are asked in the order of their estimates, until one offers or advises something. So
+  // this must be quick, and should open no library. Without one, the step is taken to be one pass
+  // over its bytes.
+  std::optional<Estimate> (*estimate)(const Request& request) = nullptr;
+  double launch_seconds = 0;  // What each launch costs the host.
   // The library or kernel family, and its version, which keys tuning files; if it has any to tune.
   const char* name = "";
   std::string (*version)() = nullptr;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <mutex>
+#include <tuple>
 
 namespace byoblas::runtime {
 
@@ -12,7 +13,7 @@ namespace byoblas::runtime {
 template <typename State>
 class Global {
  public:
-  Global() : lock_(Instance().mutex) {}
+  Global() : lock_(Instance().mutex) { std::ignore = made_at_load_; }
 
   State* operator->() const { return &Instance().state; }
   State& operator*() const { return Instance().state; }
@@ -35,6 +36,9 @@ class Global {
     if constexpr (requires(State state) { state.AfterFork(); }) Instance().state.AfterFork();
     Instance().mutex.unlock();
   }
+
+  // A child that was forked while another thread made the instance would wait for it for ever.
+  static inline const Guarded* const made_at_load_ = &Instance();
 
   std::lock_guard<std::mutex> lock_;
 };

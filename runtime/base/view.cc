@@ -51,7 +51,7 @@ int View::alignment() const { return std::min(slot_alignment, AlignmentOf(offset
 
 View View::BroadcastTo(const Dims& target) const {
   View view = *this;
-  view.strides.insert(view.strides.begin(), target.size() - rank(), 0);
+  while (view.strides.size() < target.size()) view.strides.insert(view.strides.begin(), 0);
   view.shape = target;
   return view;
 }
@@ -82,7 +82,7 @@ View View::Transposed() const {
 std::optional<View> View::Reshaped(const Dims& target) const {
   View view = *this;
   view.shape = target;
-  view.strides.assign(target.size(), 0);
+  view.strides = Dims(target.size());
   if (count() == 0) return view;
 
   // From the innermost axis out, each new axis is cut from a run of old ones that step evenly.

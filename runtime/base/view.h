@@ -10,10 +10,11 @@
 #include <vector>
 
 #include "runtime/base/dtype.h"
+#include "runtime/base/small_vector.h"
 
 namespace byoblas::runtime {
 
-using Dims = std::vector<int64_t>;
+using Dims = SmallVector<int64_t, 4>;
 
 inline constexpr int kMaxRank = 32;
 // Of elements. It leaves room for their size, padding and sums of a few extents within int64.

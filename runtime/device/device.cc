@@ -29,6 +29,10 @@ std::unique_ptr<Module> Device::Load(std::span<const unsigned char>) {
 
 void Device::Launch(const KernelLaunch&, Stream) { Unsupported(*this, "launch kernels"); }
 
+void Device::Encode(const BoxedTensor&, const void*, TensorMap&) {
+  Unsupported(*this, "copy boxes");
+}
+
 std::unique_ptr<Recorder> Device::NewRecorder() { Unsupported(*this, "record"); }
 
 std::unique_ptr<Recording> Device::Capture(const std::function<void(Stream)>&) {

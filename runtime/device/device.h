@@ -15,6 +15,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/tensor_map.h"
+
 namespace byoblas::runtime {
 
 // The vendor's stream handle. Addresses are reused, so only Device::StreamId identifies a stream.
@@ -44,7 +46,10 @@ struct DeviceInfo {
   int max_multiprocessor_threads = 0;
   std::array<int, 3> max_grid = {};
   std::array<int, 3> max_block = {};
-  int max_cluster = 1;     // Blocks. Only a Partition's info tells of more than one.
+  int max_cluster = 1;  // Blocks. Only a Partition's info tells of more than one.
+  // How many multiprocessors clusters of 2, 3 and so on up to 8 blocks can fill, with a block on
+  // each. A cluster lies within one group of them, and cards of one model differ in their groups.
+  std::array<int, 7> clustered_multiprocessors = {};
   bool is_part = false;    // It describes a Partition that is not the whole device.
   bool is_absent = false;  // It describes an AbsentCard, so no driver or library may be opened.
   // Whether it has AllocateOnStream, in a capture too.
@@ -52,6 +57,11 @@ struct DeviceInfo {
   bool free_stalls = false;  // Whether Free waits for all the work on the device.
   // Whether a new stream may get the id of an old one, whose work may still be in flight.
   bool reuses_stream_ids = false;
+
+  // For clusters of up to max_cluster blocks, and of no more than 8.
+  [[nodiscard]] int MultiprocessorsFor(int cluster) const {
+    return cluster == 1 ? multiprocessors : clustered_multiprocessors.at(cluster - 2);
+  }
 };
 
 struct KernelLaunch {
@@ -59,11 +69,13 @@ struct KernelLaunch {
   std::array<uint32_t, 3> grid = {1, 1, 1};
   std::array<uint32_t, 3> block = {1, 1, 1};
   uint32_t shared_bytes = 0;
-  uint32_t cluster = 1;  // Blocks a cluster, along x.
+  std::array<uint32_t, 3> cluster = {1, 1, 1};  // In blocks.
   // The kernel waits for its predecessor itself, so it may be started with programmatic dependent
   // launch where the device has that.
   bool pdl = false;
   void** arguments = nullptr;  // Copied before the launch returns.
+
+  [[nodiscard]] uint32_t cluster_blocks() const { return cluster[0] * cluster[1] * cluster[2]; }
 };
 
 class Resource {
@@ -219,6 +231,8 @@ class Device : public Resource {
 
   [[nodiscard]] virtual std::unique_ptr<Module> Load(std::span<const unsigned char> image);
   virtual void Launch(const KernelLaunch& launch, Stream stream);
+  // Like a launch, this needs no RelaxedCaptureScope. `data` is aligned to 16 bytes.
+  virtual void Encode(const BoxedTensor& tensor, const void* data, TensorMap& map);
   [[nodiscard]] virtual std::unique_ptr<Recorder> NewRecorder();
   // Records, by stream capture, what `enqueue` puts on the private stream that it is given.
   [[nodiscard]] virtual std::unique_ptr<Recording> Capture(

@@ -10,7 +10,6 @@
 #include "runtime/device/module_cache.h"
 #include "runtime/exec/launch.h"
 #include "runtime/exec/signature.h"
-#include "runtime/step/summary.h"
 #include "runtime/tune/step_benchmark.h"
 
 namespace byoblas::runtime {
@@ -18,12 +17,13 @@ namespace {
 
 uint64_t KeyOf(const std::vector<int64_t>& signature) { return Hash<int64_t>(0, signature); }
 
-void LogPlan(const Graph& graph, const Plan& plan) {
-  std::vector<std::string> lines = {Concat(graph.name, ": new plan on ", plan.device->info().name,
-                                           ", ", plan.scratch_bytes, " bytes of scratch",
-                                           plan.replay ? ", replayed" : "")};
+void LogPlan(const Graph& graph, const Plan& plan, bool for_captures) {
+  std::vector<std::string> lines = {Concat(graph.name, ": new plan ",
+                                           for_captures ? "for captures " : "", "on ",
+                                           plan.device->info().name, ", ", plan.scratch_bytes,
+                                           " bytes of scratch", plan.replay ? ", replayed" : "")};
   for (const Task& task : plan.tasks) {
-    lines.push_back(Concat("  ", Summarize(task.step), ": ", task.implementation->traits().name,
+    lines.push_back(Concat("  ", task.summary, ": ", task.implementation->traits().name,
                            RunsOnce(task, plan.slots) ? ", once" : "",
                            task.reason.empty() ? "" : " (" + task.reason + ")"));
   }
@@ -128,7 +128,7 @@ void Executor::SetCommunicator(std::shared_ptr<Communicator> communicator) {
 void Executor::Run(const Arguments& arguments, Stream stream) const {
   ThreadState& thread = ThisThread();
   const ThreadLock lock(thread);
-  const Dispatch dispatch = LookUp(thread, arguments, stream);
+  const Dispatch dispatch = ForStream(LookUp(thread, arguments, stream), arguments);
   CheckAddresses(graph_, dispatch.plan, dispatch.state);
   std::ignore = Submit(dispatch);
 }
@@ -137,7 +137,11 @@ size_t Executor::Run(const Arguments& arguments, Stream stream,
                      std::span<std::byte> scratch) const {
   ThreadState& thread = ThisThread();
   const ThreadLock lock(thread);
-  Dispatch dispatch = LookUp(thread, arguments, stream);
+  const Dispatch launched = LookUp(thread, arguments, stream);
+  const Dispatch best = ForStream(launched, arguments);
+  // The caller may have sized its scratch before the capture began.
+  const auto fits = [&](const Plan& plan) { return CallersScratchBytes(plan) <= scratch.size(); };
+  Dispatch dispatch = fits(launched.plan) && !fits(best.plan) ? launched : best;
   const Plan& plan = dispatch.plan;
   CheckAddresses(graph_, plan, dispatch.state);
   dispatch.caller_allocates = true;
@@ -165,7 +169,9 @@ size_t Executor::ScratchBytes(const Arguments& arguments, Stream stream) const {
 void Executor::Prepare(const Arguments& arguments, Stream stream) const {
   ThreadState& thread = ThisThread();
   const ThreadLock lock(thread);
-  Reserve(LookUp(thread, arguments, stream));
+  const Dispatch dispatch = LookUp(thread, arguments, stream);
+  Reserve(dispatch);
+  if (dispatch.plan.differs_in_capture) Reserve(ForCaptures(dispatch, arguments));
 }
 
 Dispatch Executor::LookUp(ThreadState& thread, const Arguments& arguments, Stream stream) const {
@@ -185,20 +191,34 @@ Dispatch Executor::LookUp(ThreadState& thread, const Arguments& arguments, Strea
   return Find(thread, arguments, stream);
 }
 
-Dispatch Executor::Find(ThreadState& thread, const Arguments& arguments, Stream stream) const {
+Dispatch Executor::ForStream(const Dispatch& dispatch, const Arguments& arguments) const {
+  if (!dispatch.plan.differs_in_capture) return dispatch;
+  const DeviceScope scope(*dispatch.plan.device, dispatch.is_current);
+  return dispatch.plan.device->CaptureId(dispatch.stream) ? ForCaptures(dispatch, arguments)
+                                                          : dispatch;
+}
+
+Dispatch Executor::ForCaptures(const Dispatch& dispatch, const Arguments& arguments) const {
+  constexpr int64_t kCaptured = -1;
+  dispatch.state.signature.push_back(kCaptured);
+  return Find(dispatch.thread, arguments, dispatch.stream, &dispatch.plan);
+}
+
+Dispatch Executor::Find(ThreadState& thread, const Arguments& arguments, Stream stream,
+                        const Plan* launched) const {
   ExecutorState& state = ExecutorState::Of(thread);
   const uint64_t key = KeyOf(state.signature);
   const ExecutorState::CachedPlan* cached = state.plans.Find(key);
   if (cached == nullptr || cached->plan->signature != state.signature) {
-    state.plans.Insert(key, {id_, FindOrMakePlan(thread, arguments, stream)});
+    state.plans.Insert(key, {id_, FindOrMakePlan(thread, arguments, stream, launched)});
     cached = state.plans.Find(key);
   }
   return {thread, state, *cached->plan, id_, stream};
 }
 
 std::shared_ptr<const Plan> Executor::FindOrMakePlan(ThreadState& thread,
-                                                     const Arguments& arguments,
-                                                     Stream stream) const {
+                                                     const Arguments& arguments, Stream stream,
+                                                     const Plan* launched) const {
   const std::lock_guard lock(mutex_);
   ExecutorState& state = ExecutorState::Of(thread);
   const uint64_t key = KeyOf(state.signature);
@@ -215,16 +235,30 @@ std::shared_ptr<const Plan> Executor::FindOrMakePlan(ThreadState& thread,
   const RelaxedCaptureScope scope(partition);
   ThreadDeviceState& device_state = thread.StateOn(device);
   const bool capturing = device.CaptureId(stream).has_value();
-  Tuner tuner(choices(),
-              shared_.options.tune && !capturing ? Tuner::Mode::kFirstUse : Tuner::Mode::kFollow);
-  const auto plan = std::make_shared<Plan>(NewPlan(binding, device_state, tuner));
-  if (!tuner.results().empty()) Collect();  // Its buffers are large, and no warm call frees them.
-  for (const Task& task : plan->tasks) RequireResources(task, device);
-  plan->constants = shared_.constants.Place(device_state, plan->tasks, plan->slots);
-  plan->needs = {id_, NeedsOf(*plan)};
+  const auto make = [&](Tuner::Mode mode, Purpose purpose) {
+    Tuner tuner(choices(), mode);
+    Plan plan = NewPlan(binding, device_state, tuner, purpose);
+    if (!tuner.results().empty()) Collect();  // Its buffers are large, and no warm call frees them.
+    for (const Task& task : plan.tasks) RequireResources(task, device);
+    plan.constants = shared_.constants.Place(device_state, plan.tasks, plan.slots);
+    plan.needs = {id_, NeedsOf(plan)};
+    return std::make_shared<Plan>(std::move(plan));
+  };
+  std::shared_ptr<Plan> plan;
+  if (launched == nullptr) {
+    const bool tunes = shared_.options.tune && !capturing;
+    plan = make(tunes ? Tuner::Mode::kFirstUse : Tuner::Mode::kFollow, Purpose::kLaunch);
+  } else {
+    try {
+      plan = make(Tuner::Mode::kFollow, capturing ? Purpose::kOpenCapture : Purpose::kLaterCapture);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kUnavailable) throw;
+      plan = std::make_shared<Plan>(*launched);
+    }
+  }
   plan->signature = state.signature;
   plan->place = place;
-  if (shared_.options.log) LogPlan(graph_, *plan);
+  if (shared_.options.log) LogPlan(graph_, *plan, launched != nullptr);
   if (!device.is_host()) OutrankExitHandlers();
   ++state.counters.plans;
   shared_.plans.Insert(key, plan);
@@ -247,7 +281,7 @@ Plan Executor::Describe(const Arguments& arguments) const {
     // With no chooser, since a tuned choice holds only for the libraries that are installed.
     ThreadDeviceState device_state(FindNamedCard(shared_.options.card));
     return MakePlan(graph_, BindAll(arguments), shared_.resources, device_state, shared_.options,
-                    nullptr);
+                    nullptr, Purpose::kLaunch);
   }
   return Study(arguments, [&](const Binding& binding, ThreadDeviceState& device_state) {
     Tuner tuner(choices(), Tuner::Mode::kFollow);
@@ -292,9 +326,10 @@ std::vector<TunedProblem> Executor::Tune(const Arguments& arguments, bool exhaus
   return results;
 }
 
-Plan Executor::NewPlan(const Binding& binding, ThreadDeviceState& device_state,
-                       Tuner& tuner) const {
-  return MakePlan(graph_, binding, shared_.resources, device_state, shared_.options, &tuner);
+Plan Executor::NewPlan(const Binding& binding, ThreadDeviceState& device_state, Tuner& tuner,
+                       Purpose purpose) const {
+  return MakePlan(graph_, binding, shared_.resources, device_state, shared_.options, &tuner,
+                  purpose);
 }
 
 void Executor::RequireResources(const Task& task, const Device& device) const {

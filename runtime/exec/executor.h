@@ -68,20 +68,26 @@ class Executor {
   // Leaves the tensors' addresses in the thread's ExecutorState. Needs the ThreadLock.
   [[nodiscard]] Dispatch LookUp(ThreadState& thread, const Arguments& arguments,
                                 Stream stream) const;
-  // The plan for the signature that LookUp has left in the thread's ExecutorState.
-  [[nodiscard]] Dispatch Find(ThreadState& thread, const Arguments& arguments, Stream stream) const;
+  // What LookUp found; or, if the stream is capturing, what is best for that.
+  [[nodiscard]] Dispatch ForStream(const Dispatch& dispatch, const Arguments& arguments) const;
+  [[nodiscard]] Dispatch ForCaptures(const Dispatch& dispatch, const Arguments& arguments) const;
+  // The plan for the signature that is in the thread's ExecutorState. It is one for captures if
+  // there is a plan for the same tensors that is `launched`.
+  [[nodiscard]] Dispatch Find(ThreadState& thread, const Arguments& arguments, Stream stream,
+                              const Plan* launched = nullptr) const;
   [[nodiscard]] bool Submit(const Dispatch& dispatch) const;
   [[nodiscard]] std::shared_ptr<const Plan> FindOrMakePlan(ThreadState& thread,
                                                            const Arguments& arguments,
-                                                           Stream stream) const;
+                                                           Stream stream,
+                                                           const Plan* launched) const;
   // Calls `body` with the call's binding and context, under both locks and in a
   // RelaxedCaptureScope.
   template <typename Body>
   auto Study(const Arguments& arguments, const Body& body) const;
 
   // The caller of NewPlan, RequireResources, BindAll or choices holds `mutex_`.
-  [[nodiscard]] Plan NewPlan(const Binding& binding, ThreadDeviceState& device_state,
-                             Tuner& tuner) const;
+  [[nodiscard]] Plan NewPlan(const Binding& binding, ThreadDeviceState& device_state, Tuner& tuner,
+                             Purpose purpose = Purpose::kLaunch) const;
   void RequireResources(const Task& task, const Device& device) const;
   [[nodiscard]] Binding BindAll(const Arguments& arguments) const;
   [[nodiscard]] Choices& choices() const;

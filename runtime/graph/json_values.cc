@@ -73,7 +73,8 @@ Dims AsSizes(const Json& json) {
   const bool wrapped = AsArray(json).size() == 1 && json.front().is_array();
   Dims sizes;
   for (const Json& size : wrapped ? json.front() : json) {
-    if (sizes.emplace_back(AsInteger(size)) < kSymbolic) Unexpected("a size, or -1", size);
+    sizes.push_back(AsInteger(size));
+    if (sizes.back() < kSymbolic) Unexpected("a size, or -1", size);
   }
   return sizes;
 }

@@ -103,7 +103,7 @@ std::vector<Dims> SplitShapes(const Dims& input, int64_t axis, Dims parts, int64
     if (whole != kSymbolic && whole % count != 0) {
       Fail(kInvalid, "cannot split a size of ", whole, " into ", count, " equal parts");
     }
-    parts.assign(count, whole == kSymbolic ? kSymbolic : whole / count);
+    parts = Dims(count, whole == kSymbolic ? kSymbolic : whole / count);
   } else {
     __int128 sum = 0;
     for (const int64_t part : parts) sum += part;

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "runtime/lower/fuse_norms.h"
+#include "runtime/lower/merge_products.h"
 #include "runtime/lower/summation.h"
 #include "runtime/lower/values.h"
 
@@ -65,7 +66,8 @@ class Lowering : private Values {
         std::count(declared.begin(), declared.begin() + std::ssize(batch), kSymbolic) == 0;
     const auto batched = [&](const View& view) {
       Dims shape = batch;
-      shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
+      shape.push_back(view.shape.end()[-2]);
+      shape.push_back(view.shape.back());
       return ReshapeOrCopy(view.BroadcastTo(shape), {CountOf(batch), shape.end()[-2], shape.back()},
                            fixed, matmul.node, "the operand's batch axes do not step evenly");
     };
@@ -127,9 +129,14 @@ class Lowering : private Values {
     const size_t axis = AxisOf(attributes.axis, ShapeOf(input).size());
     const auto* matmul = Pending<PendingMatmul>(input);
     if (matmul != nullptr && axis + 1 == ShapeOf(input).size() &&
-        matmul->CanHalve(ShapeOf(input).back()) && FeedsGate(split)) {
+        matmul->CanSlice(ShapeOf(input).back()) &&
+        (FeedsGate(split) || WritesOutputs(split, *matmul))) {
       const std::vector<int> nodes = TakeNodes({input}, split);
-      for (const int half : {0, 1}) Define(split.outputs[half], matmul->Half(half), nodes);
+      int64_t begin = 0;
+      for (const int part : split.outputs) {
+        Define(part, matmul->Columns(begin, ShapeOf(part).back()), nodes);
+        begin += ShapeOf(part).back();
+      }
       return;
     }
     const View whole = Store(input);
@@ -233,6 +240,19 @@ class Lowering : private Values {
       return Is<op::Activate>(activation) && IsMultiply(product) &&
              OnlyReaderOf(activation->outputs[0]) == product;
     });
+  }
+
+  // Whether its parts are better made as products of their own, which need no copy to reach the
+  // graph's outputs, and which MergeProducts will join in one step.
+  [[nodiscard]] bool WritesOutputs(const Operation& split, const PendingMatmul& matmul) const {
+    const auto is_output = [&](int value) {
+      while (Is<op::Reshape>(OnlyReaderOf(value))) value = OnlyReaderOf(value)->outputs[0];
+      return IsOutput(value);
+    };
+    const auto is_overwritten = [&](const View* view) { return binding_.IsOverwritten(*view); };
+    return split.outputs.size() <= kMaxMergedProducts &&
+           std::ranges::any_of(split.outputs, is_output) &&
+           std::ranges::none_of(matmul.Factors(), is_overwritten) && !matmul.residual_overwritten();
   }
 
   // If input `side` is a pending matmul, and `absorb` can extend it by the operation, makes that
@@ -348,7 +368,9 @@ class Lowering : private Values {
 std::vector<Task> Lower(const Graph& graph, const Binding& binding, const Options& options,
                         Slots& slots) {
   std::vector<Task> tasks = Lowering(graph, binding, options, slots).Run();
-  if (options.fuse) FuseNorms(binding, slots, tasks);
+  if (!options.fuse) return tasks;
+  MergeProducts(binding, slots, tasks);
+  FuseNorms(binding, slots, tasks);
   return tasks;
 }
 

@@ -88,18 +88,17 @@ bool PendingMatmul::AbsorbUp(PendingMatmul up, DType result) {
   return Become(result);
 }
 
-bool PendingMatmul::CanHalve(int64_t columns) const {
+bool PendingMatmul::CanSlice(int64_t columns) const {
   return !rounded_ && IsLinear() && step_.alpha == 1 && step_.scales.empty() &&
          columns == step_.n();
 }
 
-PendingMatmul PendingMatmul::Half(int which) const {
-  PendingMatmul half = *this;
-  const int64_t n = step_.n() / 2;
-  half.step_.b = step_.b.Slice(2, which * n, n);
-  if (step_.bias) half.step_.bias = step_.bias->Slice(2, which * n, n);
-  if (step_.residual) half.step_.residual = step_.residual->Slice(2, which * n, n);
-  return half;
+PendingMatmul PendingMatmul::Columns(int64_t begin, int64_t count) const {
+  PendingMatmul part = *this;
+  part.step_.b = step_.b.Slice(2, begin, count);
+  if (step_.bias) part.step_.bias = step_.bias->Slice(2, begin, count);
+  if (step_.residual) part.step_.residual = step_.residual->Slice(2, begin, count);
+  return part;
 }
 
 std::vector<const View*> PendingMatmul::Factors() const {

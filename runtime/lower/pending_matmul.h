@@ -24,9 +24,10 @@ class PendingMatmul {
   // Multiplies by another product of the same a.
   [[nodiscard]] bool AbsorbUp(PendingMatmul up, DType result);
 
-  // Whether Half may be used: nothing but a bias has been absorbed.
-  [[nodiscard]] bool CanHalve(int64_t columns) const;
-  [[nodiscard]] PendingMatmul Half(int which) const;
+  // Whether Columns may be used: nothing but a bias has been absorbed.
+  [[nodiscard]] bool CanSlice(int64_t columns) const;
+  [[nodiscard]] PendingMatmul Columns(int64_t begin, int64_t count) const;
+  [[nodiscard]] bool residual_overwritten() const { return residual_overwritten_; }
 
   // The operands of its products.
   [[nodiscard]] std::vector<const View*> Factors() const;

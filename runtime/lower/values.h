@@ -32,6 +32,7 @@ class Values {
 
   [[nodiscard]] const Dims& ShapeOf(int value) const { return binding_.shapes[value]; }
   [[nodiscard]] DType TypeOf(int value) const { return graph_.values[value].type; }
+  [[nodiscard]] bool IsOutput(int value) const { return !states_[value].heads.empty(); }
 
   // Says what a value is, and which JSON nodes it has absorbed. It is stored at once unless it can
   // stay pending.

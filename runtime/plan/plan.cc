@@ -5,6 +5,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/lower/lower.h"
+#include "runtime/plan/precedents.h"
 #include "runtime/select/early_reads.h"
 #include "runtime/step/cost.h"
 #include "runtime/step/summary.h"
@@ -34,7 +35,7 @@ void ListLaunches(Plan& plan) {
   size_t workspace_bytes = 0;
   for (const Task& task : plan.tasks) {
     if (RunsOnce(task, plan.slots)) continue;
-    plan.launches.push_back({task.implementation.get(), Summarize(task.step)});
+    plan.launches.push_back({task.implementation.get(), task.summary});
     const Implementation::Traits& traits = task.implementation->traits();
     workspace_bytes = std::max(workspace_bytes, traits.workspace_bytes);
     if (traits.handle == nullptr) continue;
@@ -47,7 +48,8 @@ void ListLaunches(Plan& plan) {
 }  // namespace
 
 Plan MakePlan(const Graph& graph, const Binding& binding, const ExternalResources& resources,
-              ThreadDeviceState& device_state, const Options& options, Chooser* chooser) {
+              ThreadDeviceState& device_state, const Options& options, Chooser* chooser,
+              Purpose purpose) {
   Plan plan{.id = NewId(),
             .device = &device_state.device(),
             .partition = &device_state.device().Locate(nullptr),
@@ -63,17 +65,26 @@ Plan MakePlan(const Graph& graph, const Binding& binding, const ExternalResource
     }
   }
 
-  const std::vector<Task> fused = Lower(graph, binding, options, plan.slots);
+  std::vector<Task> fused = Lower(graph, binding, options, plan.slots);
   CheckInPlace(graph, binding, fused);
-  Resolver resolver(BackendOf(plan.device->info().id), device_state, options, plan.slots, chooser);
-  plan.tasks = ResolveInOrder(fused, {}, plan.slots, [&](const Task& task) {
+  Resolver resolver(BackendOf(plan.device->info().id), device_state, options, plan.slots, chooser,
+                    purpose);
+  Precedents precedents;
+  const auto resolve = [&](const Task& task) -> std::vector<Task> {
+    if (auto parts = precedents.Follow(task, plan.slots)) return *std::move(parts);
+    const size_t slots_before = plan.slots.size();
+    const auto attached = resources.Implement(task.step, *plan.device);
+    std::vector<Task> parts =
+        attached ? std::vector{Implemented(task, attached)} : resolver.Resolve(task);
+    for (Task& part : parts) part.summary = Summarize(part.step);
+    if (!attached) precedents.Add(task, parts, plan.slots, slots_before);
+    return parts;
+  };
+  plan.tasks = ResolveInOrder(std::move(fused), {}, plan.slots, [&](const Task& task) {
     return WithErrorPrefix([&] { return graph.Describe(task.nodes.front()); },
-                           [&] {
-                             auto attached = resources.Implement(task.step, *plan.device);
-                             return attached ? std::vector{Implemented(task, std::move(attached))}
-                                             : resolver.Resolve(task);
-                           });
+                           [&] { return resolve(task); });
   });
+  plan.differs_in_capture = resolver.host_decided();
   plan.arena = LayOutArena(plan.tasks, plan.slots);
   if (HasCollective(plan)) plan.communicator = resources.communicator;
   ListLaunches(plan);

@@ -41,6 +41,8 @@ struct Plan {
   Arena arena;
   size_t scratch_bytes = 0;  // The arena, then the largest workspace.
   bool replay = false;
+  // The host's time has decided a choice, so that a capture is better served by another plan.
+  bool differs_in_capture = false;
 
   Constants::Placement constants;
   std::shared_ptr<Communicator> communicator;  // Null unless a step is a collective.
@@ -57,7 +59,7 @@ struct Plan {
 // RelaxedCaptureScope of the partition to plan for.
 [[nodiscard]] Plan MakePlan(const Graph& graph, const Binding& binding,
                             const ExternalResources& resources, ThreadDeviceState& device_state,
-                            const Options& options, Chooser* chooser);
+                            const Options& options, Chooser* chooser, Purpose purpose);
 
 // A number that no other call returns.
 [[nodiscard]] uint64_t NewId();

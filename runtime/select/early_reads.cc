@@ -20,7 +20,7 @@ bool GainsFromSettling(const Step& step) {
          });
 }
 
-std::vector<Task> ResolveInOrder(std::span<const Task> tasks, Ordering whole, const Slots& slots,
+std::vector<Task> ResolveInOrder(std::vector<Task> tasks, Ordering whole, const Slots& slots,
                                  const std::function<std::vector<Task>(const Task&)>& resolve) {
   // Settling delays the next kernel a little, so it is asked for only on behalf of one that gains.
   size_t last_to_gain = 0;
@@ -29,8 +29,9 @@ std::vector<Task> ResolveInOrder(std::span<const Task> tasks, Ordering whole, co
   }
   bool settled = whole.settled;
   std::vector<Task> resolved;
+  resolved.reserve(tasks.size());
   for (size_t i = 0; i < tasks.size(); ++i) {
-    Task task = tasks[i];
+    Task& task = tasks[i];
     task.ordering = {.settled = settled,
                      .must_settle = !settled && (whole.must_settle || i < last_to_gain)};
     for (Task& part : resolve(task)) {

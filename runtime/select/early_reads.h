@@ -13,7 +13,6 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <vector>
 
 #include "runtime/step/schedule.h"
@@ -26,7 +25,7 @@ namespace byoblas::runtime {
 // Gives each task its ordering, in turn, and joins what `resolve` makes of it. `whole` is the
 // ordering of the task that they are the parts of, if there is one.
 [[nodiscard]] std::vector<Task> ResolveInOrder(
-    std::span<const Task> tasks, Ordering whole, const Slots& slots,
+    std::vector<Task> tasks, Ordering whole, const Slots& slots,
     const std::function<std::vector<Task>(const Task&)>& resolve);
 
 }  // namespace byoblas::runtime

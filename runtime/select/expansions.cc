@@ -25,16 +25,19 @@ std::vector<Task> ExpandNorm(const Task& task, MatmulStep step, Slots& slots) {
   parts.AddExtra(NormStep{.norm = *std::exchange(step.norm, std::nullopt), .x = x, .out = rows});
   step.a = rows.BroadcastTo(step.a.shape);
   parts.AddMatmul(std::move(step));
-  return parts.Take();
+  std::vector<Task> tasks = parts.Take();
+  tasks.back().nodes_of_products = task.nodes_of_products;
+  return tasks;
 }
 
 std::vector<Task> ExpandProducts(const Task& task, MatmulStep step) {
-  Parts parts(task, "");
+  std::vector<Task> parts;
   for (Product& product : std::exchange(step.products, {})) {
     step.products = {std::move(product)};
-    parts.AddMatmul(step);
+    const bool is_known = parts.size() < task.nodes_of_products.size();
+    parts.push_back({step, is_known ? task.nodes_of_products[parts.size()] : task.nodes});
   }
-  return parts.Take();
+  return parts;
 }
 
 // Whether `second` is the columns that follow `first` in one stacked weight.

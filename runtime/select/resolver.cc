@@ -1,6 +1,8 @@
 #include "runtime/select/resolver.h"
 
 #include <algorithm>
+#include <exception>
+#include <limits>
 #include <utility>
 
 #include "runtime/base/error.h"
@@ -27,16 +29,18 @@ void AddReason(std::string& reasons, const std::string& reason) {
 
 Task TakeFirst(Task task, const Offer& offer) {
   AddReason(task.reason, offer.passed_over);
-  return Implemented(std::move(task), offer.candidates.front().implementation);
+  return Implemented(std::move(task), offer.candidates.front());
 }
 
-bool UnderstandsKindAndTypes(const Abilities& abilities, const Step& step) {
-  bool understands = abilities.steps.Has(KindOf(step));
-  ForEachView(step, [&](Role role, const View& view) {
-    const bool is_factor = role == Role::kFactor || role == Role::kWeight;
-    understands &= (is_factor ? abilities.factor_types : abilities.types).Has(view.type);
-  });
-  return understands;
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// A smaller gain is within the error of the estimates.
+constexpr double kWorthAnotherPlan = 1.02;
+
+bool HasExpansion(const Step& step) { return !kGemmFeatures.HasAll(FeaturesOf(step)); }
+
+Price Least(const Price& one, const Price& other) {
+  return {std::min(one.launched, other.launched), std::min(one.captured, other.captured)};
 }
 
 }  // namespace
@@ -64,7 +68,7 @@ std::vector<Task> Resolver::Resolve(const Task& task) {
       for (ElementwiseStep& slice : SliceShortestAxis(*elementwise)) {
         slices.push_back({std::move(slice), task.nodes, task.reason});
       }
-      return ResolveParts(task, slices);
+      return ResolveParts(task, std::move(slices));
     }
   }
   const Offer offer = Gather(whole, Search::kDefault);
@@ -75,41 +79,81 @@ std::vector<Task> Resolver::Resolve(const Task& task) {
   return {TakeFirst(std::move(whole), offer)};
 }
 
-Offer Resolver::Gather(const Task& task, Search search, std::string_view wanted) const {
-  const Features features = FeaturesOf(task.step);
-  const double least_seconds = LeastSeconds(task.step, device_);
+Offer Resolver::Gather(const Task& task, Search search, std::string_view wanted) {
+  const Request request = RequestFor(task, search, wanted);
+  std::vector<Bid> bids = BidsFor(backend_, request);
+  if (bids.empty()) return {.reason = FeaturesOf(task.step).empty() ? backend_.limitation : ""};
+  if (search != Search::kDefault) return Ask(bids, request);
+
+  std::ranges::stable_sort(bids, {}, [&](const Bid& bid) { return bid.price.For(purpose_); });
+  const Price& least = bids.front().price;
+  // Separate steps take the roofline too, and at least two starts.
+  const double floor = LeastSeconds(task.step, device_) + 2 * PassSeconds(0, device_);
+  const bool has_rival = bids.front().is_estimated && HasExpansion(task.step) &&
+                         least.captured > floor && least.captured < kNever;
+  const Price expanded = has_rival ? PriceOfExpansion(task) : Price{kNever, kNever};
+  const bool expands = expanded.For(purpose_) < least.For(purpose_);
+  double fastest = expanded.captured;
+  for (const Bid& bid : bids) fastest = std::min(fastest, bid.price.captured);
+  host_decided_ |= (expands ? expanded : least).captured > kWorthAnotherPlan * fastest;
+  return expands ? Offer{.reason = "separate steps are expected to be faster"} : Ask(bids, request);
+}
+
+Request Resolver::RequestFor(const Task& task, Search search, std::string_view wanted) const {
+  return {task.step, task.ordering, device_state_, device_, options_, search, wanted, purpose_};
+}
+
+Offer Resolver::Ask(const std::vector<Bid>& bids, const Request& request) const {
   Offer all;
-  bool was_offered = false;
-  for (const Provider& provider : backend_.providers) {
-    const Abilities& abilities = provider.abilities;
-    if (!UnderstandsKindAndTypes(abilities, task.step) || !abilities.features.HasAll(features)) {
+  std::exception_ptr unavailable;
+  for (const Bid& bid : bids) {
+    const Provider& provider = *bid.provider;
+    if (device_.architecture < provider.abilities.least_architecture) {
+      AddReason(all.passed_over, provider.abilities.why_not_older);
       continue;
     }
-    if (device_.architecture < abilities.least_architecture) {
-      AddReason(all.passed_over, abilities.why_not_older);
-      continue;
+    Offer offer;
+    try {
+      offer = provider.offer(request);
+    } catch (const Error& error) {
+      // A library that is missing is an error only for the steps that nothing else runs.
+      if (error.kind() != ErrorKind::kUnavailable) throw;
+      unavailable = std::current_exception();
     }
-    if (search == Search::kDefault && !all.candidates.empty() &&
-        all.candidates.front().seconds <= least_seconds + provider.launch_seconds) {
-      continue;
-    }
-    was_offered = true;
-    Offer offer = provider.offer(
-        {task.step, task.ordering, device_state_, device_, options_, search, wanted});
-    for (Candidate& candidate : offer.candidates) {
-      candidate.seconds = std::max(candidate.seconds, least_seconds) + provider.launch_seconds;
-      all.candidates.push_back(std::move(candidate));
-    }
-    if (search == Search::kDefault)
-      std::ranges::stable_sort(all.candidates, {}, &Candidate::seconds);
+    std::ranges::move(offer.candidates, std::back_inserter(all.candidates));
     AddReason(all.passed_over, offer.passed_over);
     if (offer.remedy != Remedy::kNone || !offer.reason.empty()) {
       all.remedy = offer.remedy;
       all.reason = std::move(offer.reason);
     }
+    // A provider's estimate allows for its advice, which then beats the later bids too.
+    const bool is_decided =
+        !all.candidates.empty() || (bid.is_estimated && all.remedy != Remedy::kNone);
+    if (request.search == Search::kDefault && is_decided) break;
   }
-  if (!was_offered && features.empty() && all.passed_over.empty()) all.reason = backend_.limitation;
+  if (unavailable && all.candidates.empty()) std::rethrow_exception(unavailable);
   return all;
+}
+
+Price Resolver::PriceOf(const Task& task) {
+  Price least = HasExpansion(task.step) ? PriceOfExpansion(task) : Price{kNever, kNever};
+  for (const Bid& bid : BidsFor(backend_, RequestFor(task, Search::kDefault))) {
+    least = Least(least, bid.price);
+  }
+  return least;
+}
+
+Price Resolver::PriceOfExpansion(const Task& task) {
+  const size_t slot_count = slots_.size();
+  Price total;
+  Ordering ordering = task.ordering;
+  for (Task& part : Expand(task, FeaturesOf(task.step).first(), slots_)) {
+    part.ordering = std::exchange(ordering, {.settled = true});
+    const Price price = PriceOf(part);
+    total = {total.launched + price.launched, total.captured + price.captured};
+  }
+  slots_.resize(slot_count);
+  return total;
 }
 
 std::vector<Task> Resolver::ResolveRewritten(const Task& task, const Offer& advice) {
@@ -121,12 +165,16 @@ std::vector<Task> Resolver::ResolveRewritten(const Task& task, const Offer& advi
   if (kGemmFeatures.HasAll(features) && (is_advised || features.empty())) {
     return ResolveParts(task, ApplyRemedy(task, advice.remedy, advice.reason, slots_));
   }
-  return ResolveParts(task, Expand(task, features.first(), slots_));
+  std::vector<Task> parts = Expand(task, features.first(), slots_);
+  for (Task& part : parts) {
+    if (!part.reason.empty() && !advice.reason.empty()) part.reason = advice.reason;
+  }
+  return ResolveParts(task, std::move(parts));
 }
 
-std::vector<Task> Resolver::ResolveParts(const Task& whole, const std::vector<Task>& parts) {
+std::vector<Task> Resolver::ResolveParts(const Task& whole, std::vector<Task> parts) {
   ++depth_;
-  std::vector<Task> tasks = ResolveInOrder(parts, whole.ordering, slots_,
+  std::vector<Task> tasks = ResolveInOrder(std::move(parts), whole.ordering, slots_,
                                            [&](const Task& part) { return Resolve(part); });
   --depth_;
   return tasks;

@@ -8,9 +8,9 @@ namespace byoblas::runtime {
 
 Cost CostOf(const Step& step) {
   Cost cost;
-  for (const View* view : OperandsOf(step)) {
-    cost.bytes += static_cast<double>(view->Unbroadcast().count() * SizeOf(view->type));
-  }
+  ForEachView(step, [&](Role /*role*/, const View& view) {
+    cost.bytes += static_cast<double>(view.Unbroadcast().count() * SizeOf(view.type));
+  });
   if (const auto* matmul = std::get_if<MatmulStep>(&step)) {
     for (const Product& product : matmul->products) {
       cost.flops += static_cast<double>(product.out.count()) * static_cast<double>(matmul->k()) *
@@ -30,6 +30,10 @@ double LeastSeconds(const Step& step, const DeviceInfo& device) {
   const double flops = device.half_flops * (size <= 2 ? 2.0 / size : 1.0 / 15);
   const Cost cost = CostOf(step);
   return std::max(cost.flops / flops, cost.bytes / device.bytes_per_second);
+}
+
+double PassSeconds(double bytes, const DeviceInfo& device) {
+  return device.bytes_per_second == 0 ? 0 : 1e-6 + 0.65 * bytes / device.bytes_per_second;
 }
 
 }  // namespace byoblas::runtime

@@ -18,4 +18,8 @@ inline constexpr double kHidesLaunchSeconds = 20e-6;
 // are unknown.
 [[nodiscard]] double LeastSeconds(const Step& step, const DeviceInfo& device);
 
+// What a kernel that passes once over these bytes, most of which are still in the cache, adds to
+// the time of the kernels around it.
+[[nodiscard]] double PassSeconds(double bytes, const DeviceInfo& device);
+
 }  // namespace byoblas::runtime

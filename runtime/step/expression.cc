@@ -126,7 +126,8 @@ ElementwiseStep CollapseAxes(const ElementwiseStep& step) {
     const bool merges = !shape.empty() && std::ranges::all_of(sources, [&](const View* view) {
       return view->strides[innermost.back()] == view->strides[axis] * size;
     });
-    (merges ? shape.back() : shape.emplace_back(1)) *= size;
+    if (!merges) shape.push_back(1);
+    shape.back() *= size;
     (merges ? innermost.back() : innermost.emplace_back()) = axis;
   }
 

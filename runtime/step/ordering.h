@@ -23,6 +23,7 @@ struct Ordering {
                 [&](Role /*role*/, const View& view) { all = all && MayReadEarly(view); });
     return all;
   }
+  bool operator==(const Ordering&) const = default;
 };
 
 }  // namespace byoblas::runtime

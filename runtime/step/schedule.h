@@ -63,6 +63,8 @@ struct Task {
   std::string reason;      // Why it is not part of a neighbour, if it could have been.
   std::shared_ptr<const Implementation> implementation;
   Ordering ordering;
+  std::vector<std::vector<int>> nodes_of_products;  // If the step has several; otherwise empty.
+  std::string summary;                              // Of the step, in a plan.
 };
 
 // Whether the task converts a constant, and so is no part of a call.

@@ -23,17 +23,23 @@ struct Norm {
   double epsilon = 0;
   std::optional<View> weight;  // [columns]
   std::optional<View> bias;    // [columns]
+
+  bool operator==(const Norm&) const = default;
 };
 
 // How the stored elements of a weight become its values.
 struct Quantization {
   View scales;  // Each element is multiplied by its scale, and rounded to the type of a.
+
+  bool operator==(const Quantization&) const = default;
 };
 
 // The right-hand factor of a product. Its views are [batch, k, n].
 struct Weight {
   View data;
   std::optional<Quantization> quantization;
+
+  bool operator==(const Weight&) const = default;
 };
 
 // What is done to the sums of a product, in this order:
@@ -54,6 +60,8 @@ struct Epilogue {
   [[nodiscard]] DType StagedType(DType factors) const {
     return IsHalf(staging) && !IsInteger(factors) ? staging : AccumulatorOf(factors);
   }
+
+  bool operator==(const Epilogue&) const = default;
 };
 
 // The second half of a gated product, as in SwiGLU: a · b + bias, which multiplies the first half
@@ -61,6 +69,8 @@ struct Epilogue {
 struct Up {
   Weight b;  // It has the shape and type of the first half's.
   std::optional<View> bias;
+
+  bool operator==(const Up&) const = default;
 };
 
 // out = epilogue(a · b). `out` is [batch, m, n]. It may be the very view that the residual is, and
@@ -72,6 +82,7 @@ struct Product {
   View out;
 
   [[nodiscard]] int64_t n() const { return b.data.shape[2]; }
+  bool operator==(const Product&) const = default;
 };
 
 // One or more products of the same a, such as attention's Q, K and V. No size that reaches a
@@ -84,6 +95,7 @@ struct MatmulStep {
   [[nodiscard]] int64_t batch() const { return a.shape[0]; }
   [[nodiscard]] int64_t m() const { return a.shape[1]; }
   [[nodiscard]] int64_t k() const { return a.shape[2]; }
+  bool operator==(const MatmulStep&) const = default;
 };
 
 // x and out are [rows, columns], and may be the same view.
@@ -94,6 +106,7 @@ struct NormStep {
 
   // Whether it must compute in f64.
   [[nodiscard]] bool wide() const;
+  bool operator==(const NormStep&) const = default;
 };
 
 // Runs `program` for each element. All views have one shape; an input may be the view that out is.
@@ -105,6 +118,7 @@ struct ElementwiseStep {
 
   // Whether it must compute in f64.
   [[nodiscard]] bool wide() const;
+  bool operator==(const ElementwiseStep&) const = default;
 };
 
 // Launches a kernel of the user's. All views are dense and fully aligned, and out overlaps no
@@ -113,6 +127,8 @@ struct LaunchStep {
   std::shared_ptr<const CustomKernel> kernel;
   std::vector<View> inputs;
   View out;
+
+  bool operator==(const LaunchStep&) const = default;
 };
 
 // Sums `in` over all ranks, or lays theirs end to end. Both views are dense. They overlap only in a
@@ -124,6 +140,8 @@ struct CollectiveStep {
   int world_size = 0;  // 0 if any will do.
   View in;
   View out;
+
+  bool operator==(const CollectiveStep&) const = default;
 };
 
 using Step = std::variant<MatmulStep, NormStep, ElementwiseStep, LaunchStep, CollectiveStep>;

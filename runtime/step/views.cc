@@ -5,6 +5,7 @@ namespace {
 
 std::vector<const View*> ViewsOf(const Step& step, bool inputs, bool outputs) {
   std::vector<const View*> views;
+  views.reserve(8);
   ForEachView(step, [&](Role role, const View& view) {
     if (role == Role::kOutput ? outputs : inputs) views.push_back(&view);
   });

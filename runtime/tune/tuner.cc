@@ -89,7 +89,7 @@ std::vector<Route> RoutesOf(const Task& task, Search search, Resolver& resolver)
   const Offer usual = resolver.Gather(task, Search::kDefault);
   const Offer all = resolver.Gather(task, search);
   for (const Offer* offer : {&usual, &all}) {
-    for (const auto& [candidate, seconds] : offer->candidates) {
+    for (const auto& candidate : offer->candidates) {
       const std::string& name = candidate->traits().name;
       if (std::ranges::count(routes, name, &Route::name) > 0) continue;
       routes.push_back({name, {Implemented(task, candidate)}});
@@ -155,7 +155,7 @@ std::vector<Task> Tuner::Follow(const Task& task, const TuningKey& key, Resolver
   if (choice->second == kRewritten && CanRewrite(MatmulOf(task), offer)) {
     return resolver.ResolveRewritten(task, offer);
   }
-  for (const auto& [candidate, seconds] : offer.candidates) {
+  for (const auto& candidate : offer.candidates) {
     if (candidate->traits().name == choice->second) return {Implemented(task, candidate)};
   }
   if (choice->first != key) return {};  // It was tuned for another m, which it may still suit.

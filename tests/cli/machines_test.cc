@@ -35,7 +35,7 @@ TEST_F(OnMachine, DevicesSaysWhatRunsWhere) {
   EXPECT_THAT(On("a10", "byoblas devices"),
               AllOf(Prints("not been measured on sm_86"), Prints("matmuls, fp8 converted")));
   EXPECT_THAT(On("vgpu", "byoblas devices"), Prints("no memory pools"));
-  EXPECT_THAT(On("", "byoblas devices"), Prints("run f16 and bf16 at small batch"));
+  EXPECT_THAT(On("", "byoblas devices"), Prints("wherever they are expected to be faster"));
 }
 
 TEST_F(OnMachine, DevicesSaysHowToGetWhatIsMissing) {
@@ -129,16 +129,14 @@ TEST_F(Cli, APlanForANamedCardSaysWhatItAssumes) {
               FailsWith(1, "unknown card \"h300\"; the cards are: v100 t4"));
 }
 
-TEST_F(Cli, AGemmThatWouldLoseGoesToCublasLtUnlessOursFusesOrOverlaps) {
+TEST_F(Cli, ALargeGemmGoesToCublasLtAndASmallerOneToUs) {
   Builder b;
-  const Value x = b.Input("x", kFloat16, {128, 768});
-  const Value product = b.Matmul(x, b.Input("w", kFloat16, {768, 768}), {.transpose_b = true});
-  folder.Write("bare.json", b.Build({product}));
-  folder.Write("silu.json", b.Build({b.Silu(product)}));
-  const std::string inspect = "byoblas inspect --card h100 ";
-  EXPECT_THAT(Shell(inspect + "bare.json"), Prints("by cublaslt"));
-  EXPECT_THAT(Shell(inspect + "bare.json --stable w"), Prints("by byoblas"));
-  EXPECT_THAT(Shell(inspect + "silu.json"), Prints("by byoblas"));
+  const Value x = b.Input("x", kFloat16, {kAnySize, 4096});
+  folder.Write("bare.json",
+               b.Build({b.Matmul(x, b.Input("w", kFloat16, {4096, 4096}), {.transpose_b = true})}));
+  const std::string inspect = "byoblas inspect --card h100 bare.json --size ";
+  EXPECT_THAT(Shell(inspect + "4096"), Prints("by cublaslt"));
+  EXPECT_THAT(Shell(inspect + "32"), Prints("by byoblas hopper"));
 }
 
 TEST_F(OnMachine, ATuningFileThatMatchesNothingSaysSoOnce) {

@@ -80,8 +80,8 @@ void CheckAttribute(CUlaunchAttributeID id, const CUlaunchAttributeValue& value,
   if (id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) RequireDependentLaunch();
   if (id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) return;
   if (Architecture() < 90) Violate("this card has no clusters");
-  if (std::cmp_greater(value.clusterDim.x, context.max_cluster))
-    throw CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  const auto [x, y, z] = value.clusterDim;
+  if (std::cmp_greater(x * y * z, context.max_cluster)) throw CUDA_ERROR_INVALID_CLUSTER_SIZE;
 }
 
 Work WorkOf(CUfunction handle, const Dim3& grid, unsigned shared_bytes, void** arguments) {
@@ -191,6 +191,38 @@ CUresult cuOccupancyMaxPotentialClusterSize(int* blocks, CUfunction function,
   return Serve(__func__, [&] {
     functions[function];
     *blocks = ContextOf(config->hStream).max_cluster;
+  });
+}
+
+// Multiprocessors come in groups of 16 and 18, and a cluster lies within one.
+CUresult cuOccupancyMaxActiveClusters(int* clusters, CUfunction function,
+                                      const CUlaunchConfig* config) {
+  return Serve(__func__, [&] {
+    functions[function];
+    const int size = static_cast<int>(config->attrs[0].value.clusterDim.x);
+    const int groups = ThisMachine().multiprocessors / 16;
+    const int larger = std::min(ThisMachine().multiprocessors % 16 / 2, groups);
+    *clusters = larger * (18 / size) + (groups - larger) * (16 / size);
+  });
+}
+
+// The limits are those of the driver's manual.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_t rank, void* data,
+                                const cuuint64_t* sizes, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t*, CUtensorMapInterleave,
+                                CUtensorMapSwizzle, CUtensorMapL2promotion,
+                                CUtensorMapFloatOOBfill) {
+  return Serve(__func__, [&] {
+    if (Architecture() < 90) Violate("this card has no TMA");
+    bool valid = reinterpret_cast<uintptr_t>(map) % 64 == 0 && data != nullptr &&
+                 reinterpret_cast<uintptr_t>(data) % 16 == 0;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      valid = valid && sizes[axis] >= 1 && sizes[axis] <= uint64_t{1} << 32 && box[axis] >= 1 &&
+              box[axis] <= 256 &&
+              (axis == 0 || (strides[axis - 1] % 16 == 0 && strides[axis - 1] < uint64_t{1} << 40));
+    }
+    if (!valid) throw CUDA_ERROR_INVALID_VALUE;
+    *map = {};
   });
 }
 

@@ -19,10 +19,19 @@ using testing::Not;
 using Calls = PoolTest;
 
 // None of these waits, creates or plans.
-const std::vector<std::string_view> kWarmFunctions = {
-    "cuCtxGetCurrent",  "cuCtxGetId",          "cuStreamGetCtx", "cuCtxPushCurrent",
-    "cuCtxPopCurrent",  "cuStreamIsCapturing", "cuStreamGetId",  "cuEventRecord",
-    "cuLaunchKernelEx", "cuGraphLaunch",       "cublasLtMatmul", "cublasLtMatmulDescSetAttribute"};
+const std::vector<std::string_view> kWarmFunctions = {"cuCtxGetCurrent",
+                                                      "cuCtxGetId",
+                                                      "cuStreamGetCtx",
+                                                      "cuCtxPushCurrent",
+                                                      "cuCtxPopCurrent",
+                                                      "cuStreamIsCapturing",
+                                                      "cuStreamGetId",
+                                                      "cuEventRecord",
+                                                      "cuTensorMapEncodeTiled",
+                                                      "cuLaunchKernelEx",
+                                                      "cuGraphLaunch",
+                                                      "cublasLtMatmul",
+                                                      "cublasLtMatmulDescSetAttribute"};
 
 TEST_F(Calls, LoadingConfiguringAndFreeingAGraphMakeNone) {
   Layers layers = kChain;
@@ -67,6 +76,33 @@ TEST_F(Calls, AWarmRunOnlyLaunches) {
       }
     }
   }
+}
+
+// One on which cuBLASLt's kernel is a little faster than ours, and its call much slower.
+Problem DecidedByTheHost() {
+  for (const int64_t m : {128, 256, 512}) {
+    for (int64_t size = 64; size <= 512; size += 64) {
+      Problem problem({.m = m, .n = size, .k = size});
+      if (problem.Describe(problem.Load({{"kernels", "1"}})).differs_in_capture) return problem;
+    }
+  }
+  throw std::logic_error("the host's time decided nothing");
+}
+
+TEST_F(Calls, ACaptureGetsWhatIsFastestOnTheDeviceAndPreparePlansThatToo) {
+  const Problem problem = DecidedByTheHost();
+  const Graph graph = problem.Load({{"kernels", "1"}});
+  const Stream stream;
+  graph.Prepare(problem.inputs(), {problem.output()}, stream);
+  const size_t plans = Stats().plans;
+  const auto launched = [&] { return FunctionsDuring([&] { problem.Run(graph, stream); }); };
+  EXPECT_THAT(launched(), Not(Contains("cublasLtMatmul")));
+  const ApplicationGraph captured =
+      Captured(stream, [&] { EXPECT_THAT(launched(), Contains("cublasLtMatmul")); });
+  captured.Launch(stream);
+  EXPECT_TRUE(problem.IsSolved(stream));
+  EXPECT_THAT(launched(), Not(Contains("cublasLtMatmul")));
+  EXPECT_EQ(Stats().plans, plans);
 }
 
 TEST_F(Calls, TheFirstRunAfterPrepareOnlyLaunches) {

@@ -62,7 +62,7 @@ TEST_F(EarlyReads, ANormThatIsSplitOffServesAsTheFirstKernel) {
 }
 
 TEST_F(EarlyReads, AVendorsKernelDoesNot) {
-  const Value large = Layer(Input({1024, 4096}), 256, 4096);
+  const Value large = Layer(Input({2048, 65536}), 256, 65536);
   const Plan plan = PlanOf(Graph(b_.Build({Layer(Layer(large, 16, 256), 16, 16)})));
   EXPECT_THAT(plan.implementations,
               ElementsAre(StartsWith("cublaslt"), StartsWith("byoblas"), StartsWith("byoblas")));

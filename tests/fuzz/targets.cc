@@ -71,7 +71,9 @@ std::vector<DLTensor> Filled(const std::vector<TensorInfo>& infos, std::deque<Ho
 bool IsSmall(const runtime::Graph& graph, const std::vector<TensorInfo>& inputs) {
   std::vector<runtime::Dims> shapes;
   shapes.reserve(inputs.size());
-  for (const TensorInfo& input : inputs) shapes.push_back(input.shape);
+  for (const TensorInfo& input : inputs) {
+    shapes.emplace_back(input.shape.begin(), input.shape.end());
+  }
   return std::ranges::all_of(InferShapes(graph, shapes), [](const runtime::Dims& shape) {
     return runtime::CountOf(shape) <= kMaxElementsToRun;
   });

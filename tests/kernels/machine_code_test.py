@@ -1,4 +1,4 @@
-"""Looks in our images for what ptxas is known to get wrong: see CopyAsync in cp_async.cuh."""
+"""Looks in our images for what ptxas is known to get wrong, as at CopyAsync in cp_async.cuh."""
 
 import os
 import re
@@ -10,6 +10,7 @@ import pytest
 TOOLS = Path("external/disassembler/bin").absolute()
 IMAGES = sorted(Path("kernels").rglob("*.fatbin"))
 MATMUL = "kernels/small_batch/byoblas_small_batch_kernels.fatbin"
+HOPPER = Path("kernels/hopper/byoblas_hopper_kernels.fatbin")
 
 
 def dump(image, *flags):
@@ -48,11 +49,20 @@ def test_the_image_of_each_family_is_found():
     assert {image.parent.name for image in IMAGES} >= {"general", "rows", "small_batch"}
 
 
-@pytest.mark.parametrize("image", IMAGES, ids=lambda image: image.name)
+@pytest.mark.parametrize("image", sorted(set(IMAGES) - {HOPPER}), ids=lambda image: image.name)
 def test_no_driver_is_left_a_hint_to_compile(image):
     ptx = dump(image, "-ptx")
     assert ".entry" in ptx
     assert "cache_hint" not in ptx
+
+
+def test_no_hopper_kernel_waits_for_each_product():
+    kernels = [k for k in dump(HOPPER, "-sass").split("Function : ")[1:] if "HGMMA" in k]
+    assert len(kernels) == 40
+    for kernel in kernels:
+        name = kernel.partition("\n")[0]
+        # Where ptxas loses track of the accumulators, it marks every wgmma as the end of a group.
+        assert any("gsb0" not in line for line in re.findall(r"HGMMA.*", kernel)), name
 
 
 @pytest.mark.parametrize(

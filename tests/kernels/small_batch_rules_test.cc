@@ -30,6 +30,7 @@ Problem RandomProblem(std::mt19937& random) {
     return 1 + static_cast<int>(random() % (2U << random() % bits));
   };
   const auto chance = [&](unsigned one_in) { return random() % one_in == 0; };
+  const bool norm = chance(4);
   return {.batch = chance(4) ? size(4) : 1,
           .m = size(7),
           .n = size(16),
@@ -38,20 +39,21 @@ Problem RandomProblem(std::mt19937& random) {
           .aligned = !chance(4),
           .stable = chance(2),
           .gated = chance(4),
-          .norm = chance(4),
+          .norm = norm,
           .plain = !chance(4),
-          .bf16 = chance(2)};
+          .bf16 = chance(2),
+          .several = norm && chance(3)};
 }
 
 void ExpectLaunchable(const Problem& problem, const Tiling& tiling, const DeviceInfo& card) {
   const auto [block_tile, pipeline, launch] = ScheduleOf(problem, tiling);
   const int block_k = tiling.family == Family::kResident ? tiling.steps * kStepK
                                                          : pipeline.chunks * pipeline.chunk_k;
-  EXPECT_GE(launch.grid[0] / launch.cluster * block_tile.n, static_cast<uint32_t>(problem.n));
+  EXPECT_GE(launch.grid[0] / launch.cluster[0] * block_tile.n, static_cast<uint32_t>(problem.n));
   EXPECT_GE(launch.grid[1] * block_tile.m, static_cast<uint32_t>(problem.m));
-  EXPECT_GE(launch.cluster * block_k, static_cast<uint32_t>(problem.k));
-  EXPECT_EQ(launch.grid[0] % launch.cluster, 0U);
-  EXPECT_LE(launch.cluster, static_cast<uint32_t>(card.max_cluster));
+  EXPECT_GE(launch.cluster[0] * block_k, static_cast<uint32_t>(problem.k));
+  EXPECT_EQ(launch.grid[0] % launch.cluster[0], 0U);
+  EXPECT_LE(launch.cluster[0], static_cast<uint32_t>(card.max_cluster));
   EXPECT_LE(launch.block[0], 512U);
   EXPECT_LE(launch.shared_bytes, card.shared_memory_bytes / 2);
 }
@@ -78,7 +80,7 @@ TEST(MatmulRules, EveryCandidateCoversItsProblemFitsTheCardAndHasAKernel) {
   for (const std::string& kernel : kernels) {
     EXPECT_NE(image.find(kernel + '\0'), std::string_view::npos) << kernel;
   }
-  EXPECT_THAT(kernels, testing::SizeIs(48));  // No kernel is compiled in vain.
+  EXPECT_THAT(kernels, testing::SizeIs(56));  // No kernel is compiled in vain.
 }
 
 TEST(MatmulRules, TakesSmallBatchesAndWhateverCostsLessThanItsLaunch) {
@@ -87,7 +89,7 @@ TEST(MatmulRules, TakesSmallBatchesAndWhateverCostsLessThanItsLaunch) {
         Problem{.m = 128, .n = 768, .k = 768},
         Problem{.m = 16, .n = 14336, .k = 4096, .gated = true},
         Problem{.m = 3, .n = 1001, .k = 2050, .aligned = false},
-        Problem{.m = 16, .n = 3072, .k = 768, .norm = true}}) {
+        Problem{.m = 8, .n = 3072, .k = 768, .norm = true}}) {
     EXPECT_TRUE(DefaultTiling(problem, H100()))
         << problem.m << 'x' << problem.n << 'x' << problem.k;
   }
@@ -96,28 +98,11 @@ TEST(MatmulRules, TakesSmallBatchesAndWhateverCostsLessThanItsLaunch) {
 TEST(MatmulRules, LeavesArithmeticToTheVendorAndLongNormsToTheirOwnKernel) {
   for (const Problem& problem :
        {Problem{.m = 512, .n = 3072, .k = 768}, Problem{.m = 32, .n = 4096, .k = 4096},
-        Problem{.m = 1, .n = 3000000, .k = 8},
+        Problem{.m = 1, .n = 3000000, .k = 8}, Problem{.m = 9, .n = 3072, .k = 768, .norm = true},
         Problem{.m = 1, .n = 8192, .k = 2048, .norm = true}}) {
     EXPECT_FALSE(DefaultTiling(problem, H100()))
         << problem.m << 'x' << problem.n << 'x' << problem.k;
   }
-}
-
-// Each side is from the benchmark's sweep on an H100.
-TEST(MatmulRules, KnowsWhatLosesBehindAForeignKernel) {
-  const auto loses = [](const Problem& problem) {
-    return LosesBehindForeignKernel(problem, DefaultTiling(problem, H100()).value(), H100());
-  };
-  EXPECT_TRUE(loses({.m = 32, .n = 2304, .k = 768}));
-  EXPECT_TRUE(loses({.m = 64, .n = 1152, .k = 384}));
-  EXPECT_TRUE(loses({.batch = 16, .m = 96, .n = 96, .k = 64}));
-  EXPECT_TRUE(loses({.m = 14, .n = 64, .k = 41216}));
-  EXPECT_TRUE(loses({.m = 1, .n = 1712, .k = 241, .k_major = false, .aligned = false}));
-
-  EXPECT_FALSE(loses({.m = 16, .n = 768, .k = 768}));
-  EXPECT_FALSE(loses({.m = 27, .n = 256, .k = 1024}));
-  EXPECT_FALSE(loses({.m = 1, .n = 64, .k = 13312}));
-  EXPECT_FALSE(loses({.m = 9, .n = 50257, .k = 4096}));
 }
 
 TEST(MatmulRules, DividesEveryThreadIndexExactly) {

@@ -206,9 +206,14 @@ std::vector<Element> Compute(const auto& /*step*/, const HostTensors& /*tensors*
 
 }  // namespace
 
-StepReference::StepReference(const runtime::Step& step, const HostTensors& tensors)
-    : out_(*OutputsOf(step).front()),
-      elements_(std::visit([&](const auto& kind) { return Compute(kind, tensors); }, step)) {}
+StepReference::StepReference(const runtime::Step& step, const HostTensors& tensors, size_t output)
+    : out_(*OutputsOf(step)[output]) {
+  runtime::Step one = step;
+  if (auto* matmul = std::get_if<runtime::MatmulStep>(&one)) {
+    matmul->products = {std::get<runtime::MatmulStep>(step).products[output]};
+  }
+  elements_ = std::visit([&](const auto& kind) { return Compute(kind, tensors); }, one);
+}
 
 std::string StepReference::FaultsOf(Bytes slot) const {
   const int64_t columns = out_.shape.back();

@@ -17,7 +17,8 @@ class StepReference {
     double error = 0;  // What a correct kernel may be off by, before it rounds its output.
   };
 
-  StepReference(const runtime::Step& step, const HostTensors& tensors);
+  // Of the step's output with this index.
+  StepReference(const runtime::Step& step, const HostTensors& tensors, size_t output = 0);
 
   // What is wrong with `slot`, a copy of the output's slot after a run; empty if nothing is.
   [[nodiscard]] std::string FaultsOf(Bytes slot) const;

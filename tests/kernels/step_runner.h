@@ -34,9 +34,16 @@ class StepRunner final : private runtime::Recorder {
     stream_.Wait();
   }
 
-  // `output` is what the slot `out` holds before the tasks run. Returns what it holds afterwards.
-  Bytes Run(const std::vector<runtime::Task>& tasks, int out, Bytes output) {
-    device_.Copy(addresses_[out], output.data(), output.size(), stream_.get());
+  // The slots of the step's outputs are first restored to what `tensors` holds. Returns what they
+  // hold after the tasks.
+  std::vector<Bytes> Run(const std::vector<runtime::Task>& tasks, const runtime::Step& step,
+                         const HostTensors& tensors) {
+    const std::vector<const runtime::View*> views = OutputsOf(step);
+    std::vector<Bytes> outputs;
+    for (const runtime::View* view : views) {
+      const Bytes& bytes = outputs.emplace_back(tensors.slots()[view->slot]);
+      device_.Copy(addresses_[view->slot], bytes.data(), bytes.size(), stream_.get());
+    }
     stream_.Wait();
     for (const runtime::Task& task : tasks) {
       const size_t workspace_bytes = task.implementation->traits().workspace_bytes;
@@ -48,9 +55,11 @@ class StepRunner final : private runtime::Recorder {
            .workspace = workspace_bytes > 0 ? buffers_.back().get() : nullptr,
            .recorder = this});
     }
-    device_.Copy(output.data(), addresses_[out], output.size(), stream_.get());
+    for (size_t i = 0; i < views.size(); ++i) {
+      device_.Copy(outputs[i].data(), addresses_[views[i]->slot], outputs[i].size(), stream_.get());
+    }
     stream_.Wait();
-    return output;
+    return outputs;
   }
 
   [[nodiscard]] const std::set<runtime::Function>& launched() const { return launched_; }

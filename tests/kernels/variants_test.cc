@@ -16,18 +16,20 @@
 #include <vector>
 
 #include "kernels/general/provider.h"
+#include "kernels/hopper/provider.h"
 #include "kernels/rows/provider.h"
 #include "kernels/small_batch/provider.h"
 #include "runtime/device/module_cache.h"
 #include "runtime/select/resolver.h"
-#include "tests/kernels/matmul_cases.h"
+#include "tests/kernels/hopper_cases.h"
+#include "tests/kernels/small_batch_cases.h"
 #include "tests/kernels/step_reference.h"
 #include "tests/kernels/step_runner.h"
 
-extern "C" const unsigned char byoblas_general_kernels[], byoblas_rows_kernels[],
-    byoblas_small_batch_kernels[];
-extern "C" const size_t byoblas_general_kernels_size, byoblas_rows_kernels_size,
-    byoblas_small_batch_kernels_size;
+extern "C" const unsigned char byoblas_general_kernels[], byoblas_hopper_kernels[],
+    byoblas_rows_kernels[], byoblas_small_batch_kernels[];
+extern "C" const size_t byoblas_general_kernels_size, byoblas_hopper_kernels_size,
+    byoblas_rows_kernels_size, byoblas_small_batch_kernels_size;
 
 namespace byoblas::test {
 namespace {
@@ -56,7 +58,6 @@ struct Case {
   Task task;
 
   [[nodiscard]] const View& out() const { return *OutputsOf(task.step).front(); }
-  [[nodiscard]] const Bytes& poisoned_output() const { return tensors.slots()[out().slot]; }
   [[nodiscard]] runtime::Slots slots() const {
     runtime::Slots slots;
     for (const Bytes& bytes : tensors.slots()) slots.push_back({.bytes = std::ssize(bytes)});
@@ -176,7 +177,7 @@ Kinds KindsIn(const std::vector<MatmulCase>& cases, const DeviceInfo& card,
               Kinds (*kinds_of)(const MatmulCase&, const Tiling&)) {
   Kinds kinds;
   for (const MatmulCase& matmul : cases) {
-    for (const Tiling& tiling : PlausibleTilings(matmul.problem(), card)) {
+    for (const Tiling& tiling : PlausibleTilings(ProblemOf(matmul), card)) {
       kinds.merge(kinds_of(matmul, tiling));
     }
   }
@@ -193,26 +194,36 @@ void ExpectEveryKindOfTiling(const Kinds& reached, const DeviceInfo& card) {
 
 class Variants : public testing::Test {
  protected:
-  // Runs and checks every candidate that the provider has for the case. Returns their names.
-  std::vector<std::string> RunCandidates(const runtime::Provider& provider, const Case& c) {
+  // Runs and checks every candidate that the provider has for the case, and those that a tuning
+  // file would get by naming them. Returns their names.
+  std::vector<std::string> RunCandidates(const runtime::Provider& provider, const Case& c,
+                                         const std::vector<std::string>& wanted = {}) {
     const runtime::Backend backend = {.providers = {provider}};
     const runtime::Options options;
     runtime::Slots slots = c.slots();
-    const runtime::Offer offer =
-        runtime::Resolver(backend, state_, options, slots).Gather(c.task, runtime::Search::kAll);
+    runtime::Resolver resolver(backend, state_, options, slots);
+    runtime::Offer offer = resolver.Gather(c.task, runtime::Search::kAll);
     EXPECT_EQ(offer.passed_over, "") << c.name;
+    for (const std::string& name : wanted) {
+      offer.candidates.push_back(
+          resolver.Gather(c.task, runtime::Search::kAll, name).candidates.at(0));
+    }
 
     runner_.Upload(c.tensors, slots);
-    std::optional<StepReference> reference;
-    if (kOnCard) reference.emplace(c.task.step, c.tensors);
+    std::vector<StepReference> references;
+    for (size_t i = 0; kOnCard && i < OutputsOf(c.task.step).size(); ++i) {
+      references.emplace_back(c.task.step, c.tensors, i);
+    }
     std::vector<std::string> names;
-    for (const runtime::Candidate& candidate : offer.candidates) {
-      names.push_back(candidate.implementation->traits().name);
+    for (const auto& candidate : offer.candidates) {
+      names.push_back(candidate->traits().name);
       SCOPED_TRACE(c.name + ": " + names.back());
       try {
-        const Bytes output = runner_.Run({Implemented(c.task, candidate.implementation)},
-                                         c.out().slot, c.poisoned_output());
-        EXPECT_EQ(reference ? reference->FaultsOf(output) : "", "");
+        const std::vector<Bytes> outputs =
+            runner_.Run({Implemented(c.task, candidate)}, c.task.step, c.tensors);
+        for (size_t i = 0; i < references.size(); ++i) {
+          EXPECT_EQ(references[i].FaultsOf(outputs[i]), "") << "output " << i;
+        }
       } catch (const runtime::Error& error) {
         ADD_FAILURE() << error.what();  // Here, where the trace still names the candidate.
         throw;
@@ -266,7 +277,7 @@ TEST_F(Variants, EverySmallBatchKernelAndKindOfTiling) {
   Kinds reached;
   for (const MatmulCase& matmul : CasesFor(card_)) {
     std::vector<std::string> names;
-    for (const Tiling& tiling : PlausibleTilings(matmul.problem(), card_)) {
+    for (const Tiling& tiling : PlausibleTilings(ProblemOf(matmul), card_)) {
       names.push_back(Describe(tiling));
       reached.merge(KindsOf(matmul, tiling));
     }
@@ -277,9 +288,26 @@ TEST_F(Variants, EverySmallBatchKernelAndKindOfTiling) {
   ExpectEveryKernelLaunched({byoblas_small_batch_kernels, byoblas_small_batch_kernels_size});
 }
 
+TEST_F(Variants, EveryHopperKernelWithLikelyAndUnlikelyTilings) {
+  if (card_.architecture != 90) GTEST_SKIP() << "they need sm_90";
+  std::mt19937 random(0);
+  for (const MatmulCase& matmul : HopperCases()) {
+    const Case c = CaseOf(matmul);
+    const auto problem =
+        kernels::hopper::ProblemOf(std::get<runtime::MatmulStep>(c.task.step), c.task.ordering);
+    ASSERT_TRUE(problem) << c.name;
+    std::vector<std::string> wanted;
+    for (const auto& tiling : RandomTilings(*problem, card_, 8, random)) {
+      wanted.push_back(Describe(tiling));
+    }
+    EXPECT_GT(RunCandidates(kernels::HopperProvider(), c, wanted).size(), wanted.size()) << c.name;
+  }
+  ExpectEveryKernelLaunched({byoblas_hopper_kernels, byoblas_hopper_kernels_size});
+}
+
 #ifndef ON_CARD
 
-TEST(MatmulCases, ReachEveryKernelAndKindOfTilingOnOtherCards) {
+TEST(SmallBatchCases, ReachEveryKernelAndKindOfTilingOnOtherCards) {
   const auto in_image = KernelsIn({byoblas_small_batch_kernels, byoblas_small_batch_kernels_size});
   DeviceInfo h100_pcie = runtime::FindNamedCard("h100").info();
   h100_pcie.multiprocessors = 114;
@@ -287,7 +315,7 @@ TEST(MatmulCases, ReachEveryKernelAndKindOfTilingOnOtherCards) {
     const std::vector<MatmulCase> cases = CasesFor(card);
     ExpectEveryKindOfTiling(KindsIn(cases, card, KindsOf), card);
     const auto kernel_of = [](const MatmulCase& matmul, const Tiling& tiling) {
-      return Kinds{KernelName(matmul.problem(), tiling)};
+      return Kinds{KernelName(ProblemOf(matmul), tiling)};
     };
     EXPECT_EQ(KindsIn(cases, card, kernel_of), in_image) << card.model;
   }
@@ -303,7 +331,7 @@ Bytes RunOnCpu(const Case& c) {
       runtime::Resolver(runtime::BackendOf({kDLCPU, 0}), state, options, slots).Resolve(c.task);
   StepRunner runner(state);
   runner.Upload(c.tensors, slots);
-  return runner.Run(tasks, c.out().slot, c.poisoned_output());
+  return runner.Run(tasks, c.task.step, c.tensors).front();
 }
 
 TEST(StepReference, AgreesWithTheCpuBackEnd) {

@@ -116,6 +116,38 @@ TEST_F(Lowering, AMatmulDoesNotWriteOverItsOwnFactor) {
   EXPECT_NO_THROW(CheckInPlace(graph_, binding_, tasks));
 }
 
+TEST_F(Lowering, ProductsOfOneInputAreOneStepWithTheirNorm) {
+  const Handle normed = b_.RmsNorm(Input({4, 64}));
+  const auto project = [&](int64_t n) { return b_.Matmul(normed, Constant({64, n})); };
+  const std::vector<Task> tasks = Lowered({project(32), b_.Relu(project(8)), project(16)});
+  ASSERT_EQ(tasks.size(), 1);
+  const auto& step = std::get<MatmulStep>(tasks[0].step);
+  EXPECT_TRUE(step.norm);
+  ASSERT_EQ(step.products.size(), 3);
+  for (size_t i = 0; i < 3; ++i) EXPECT_EQ(step.products[i].out.slot, binding_.outputs[i].slot);
+  EXPECT_EQ(step.products[1].epilogue.activation, Activation::kRelu);
+}
+
+TEST_F(Lowering, AProductThatReadsItsSiblingStaysBehindIt) {
+  const Handle x = Input({8, 8});
+  const Handle first = b_.Matmul(x, Input({8, 8}));
+  EXPECT_THAT(Steps({first, b_.Matmul(x, first)}),
+              ElementsAre("matmul float16 8x8x8", "matmul float16 8x8x8"));
+}
+
+TEST_F(Lowering, ThePartsOfAProductAreWrittenStraightToTheOutputs) {
+  const Handle whole = b_.Add(b_.Matmul(Input({4, 64}), Input({64, 48})), Input({48}));
+  const std::vector<Task> tasks = Lowered(b_.Split(whole, {16, 16, 16}));
+  ASSERT_EQ(tasks.size(), 1);
+  const std::vector<Product>& products = std::get<MatmulStep>(tasks[0].step).products;
+  ASSERT_EQ(products.size(), 3);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(products[i].out.slot, binding_.outputs[i].slot);
+    EXPECT_EQ(products[i].b.data.offset, i * 16 * 2);
+    EXPECT_EQ(products[i].epilogue.bias->offset, i * 16 * 2);
+  }
+}
+
 TEST(Expression, OneThatNoKernelCouldHoldIsRefused) {
   Slots slots;
   const View x = NewArgument(slots, DType::kF32, {4});

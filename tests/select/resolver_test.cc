@@ -29,8 +29,8 @@ constexpr int64_t kK = 5;
 // Computes a · b of its first product, and would silently ignore everything else in its step.
 class BareProduct final : public Implementation {
  public:
-  BareProduct(const char* name, const Step& step)
-      : Implementation({.name = name}), step_(std::get<MatmulStep>(step)) {}
+  BareProduct(std::string name, const Step& step)
+      : Implementation({.name = std::move(name)}), step_(std::get<MatmulStep>(step)) {}
 
   void Enqueue(const Call& call) const override {
     const auto at = [&](const View& view, int64_t row, int64_t column) -> double& {
@@ -198,18 +198,46 @@ TEST_F(Resolving, AProviderIsOfferedNoOtherTypeOrCard) {
   EXPECT_EQ(Resolve(StepWith(0), {newer, Bare()}).at(0).reason, "it needs a later card");
 }
 
-TEST_F(Resolving, TheLeastEstimatedTimeWinsAndAHopelessProviderIsNotAsked) {
-  Provider slow = Bare();
-  slow.offer = [](const Request& request) -> Offer {
-    return {{{std::make_shared<BareProduct>("slow", request.step), 10e-6}}};
+// A provider that names its implementations after its estimate, which is in microseconds.
+template <int kDevice>
+Provider Estimating(double host_microseconds = 0) {
+  Provider provider = Bare();
+  provider.offer = [](const Request& request) -> Offer {
+    return {{std::make_shared<BareProduct>(Concat(kDevice, " us"), request.step)}};
   };
-  Provider later = Bare();
-  later.launch_seconds = 9e-6;
-  EXPECT_EQ(Resolve(StepWith(0), {slow, later}).at(0).implementation->traits().name, "bare");
+  provider.estimate = [](const Request&) -> std::optional<Estimate> { return {{1e-6 * kDevice}}; };
+  provider.launch_seconds = 1e-6 * host_microseconds;
+  return provider;
+}
 
-  later.launch_seconds = 11e-6;
-  later.offer = [](const Request&) -> Offer { throw std::logic_error("it was asked"); };
-  EXPECT_EQ(Resolve(StepWith(0), {slow, later}).at(0).implementation->traits().name, "slow");
+TEST_F(Resolving, TheLeastEstimatedTimeWinsAndNoOtherProviderIsAsked) {
+  Provider slow = Estimating<300>();
+  slow.offer = [](const Request&) -> Offer { throw std::logic_error("it was asked"); };
+  EXPECT_EQ(Resolve(StepWith(0), {slow, Estimating<200>()}).at(0).implementation->traits().name,
+            "200 us");
+}
+
+TEST_F(Resolving, TheHostsTimeCountsOnlyOutsideCapturesAndForShortKernels) {
+  const auto choose = [&](std::vector<Provider> providers, Purpose purpose) {
+    const Backend backend{.providers = std::move(providers)};
+    Resolver resolver(backend, state_, options_, slots_, nullptr, purpose);
+    const std::string name = resolver.Resolve({StepWith(0)}).at(0).implementation->traits().name;
+    return Concat(name, resolver.host_decided() ? ", by the host" : "");
+  };
+  EXPECT_EQ(choose({Estimating<3>(2), Estimating<2>(7)}, Purpose::kLaunch), "3 us, by the host");
+  EXPECT_EQ(choose({Estimating<3>(2), Estimating<2>(7)}, Purpose::kOpenCapture), "2 us");
+  EXPECT_EQ(choose({Estimating<203>(2), Estimating<202>(7)}, Purpose::kLaunch), "202 us");
+}
+
+TEST_F(Resolving, AFusedStepIsExpandedIfItsPartsAreExpectedToBeFaster) {
+  const auto steps_beside = [&](Provider fused) {
+    fused.abilities.features = {Feature::kSeveralProducts};
+    return Resolve(StepWith(1U << static_cast<unsigned>(Feature::kSeveralProducts)),
+                   {fused, Estimating<100>()})
+        .size();
+  };
+  EXPECT_EQ(steps_beside(Estimating<299>()), 1);
+  EXPECT_EQ(steps_beside(Estimating<301>()), 3);
 }
 
 }  // namespace

@@ -7,7 +7,9 @@ namespace byoblas::test {
 
 Plan Describe(const Graph& graph, Tensors inputs, Tensors outputs) {
   const auto report = nlohmann::json::parse(graph.Describe(inputs, outputs));
-  Plan plan{.scratch_bytes = report.at("scratch_bytes"), .replay = report.at("replay")};
+  Plan plan{.scratch_bytes = report.at("scratch_bytes"),
+            .replay = report.at("replay"),
+            .differs_in_capture = report.at("differs_in_capture")};
   for (const auto& step : report.at("steps")) {
     plan.workspace_bytes = std::max<size_t>(plan.workspace_bytes, step.at("workspace_bytes"));
     plan.implementations.push_back(step.at("implementation"));

@@ -13,6 +13,7 @@ struct Plan {
   size_t scratch_bytes = 0;
   size_t workspace_bytes = 0;  // The largest of any step.
   bool replay = false;
+  bool differs_in_capture = false;
   std::vector<std::string> implementations;
   std::vector<bool> reads_early;  // Of each step.
 };

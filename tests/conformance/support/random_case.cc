@@ -129,7 +129,8 @@ class Generator {
     in_place_ = random_.Chance(0.15);
     Shape shape = BatchShape();
     if (small_batch_) {
-      shape.push_back(random_.Chance(0.85) ? random_.Between(1, 16) : random_.Between(17, 160));
+      shape.push_back(random_.Chance(0.55) ? random_.Between(1, 16)
+                                           : random_.Between(17, 32 << random_.Between(0, 4)));
     } else if (!random_.Chance(0.1)) {
       shape.push_back(Size(1000 / std::max<int64_t>(Count(shape), 1)));
     }
@@ -425,12 +426,49 @@ class Generator {
     return random_.Chance(0.15) ? Binary("byoblas.add", x, Peer(x)) : x;
   }
 
+  // Several products of x, from weights of their own or from the parts of one. All but the last are
+  // outputs, as attention's Q and K would be.
+  Edge Siblings(Edge x) {
+    const int64_t count = random_.Between(2, 4);
+    std::vector<Edge> parts;
+    if (random_.Chance(0.6)) {
+      while (std::ssize(parts) < count) parts.push_back(Linear(x));
+    } else {
+      const int64_t k = ShapeOf(x).back();
+      const bool transposed = random_.Chance(0.5);
+      const int64_t n = count * Columns(x, k, count);
+      const Edge weight = Weight(x, transposed ? Shape{n, k} : Shape{k, n}, k);
+      Edge y = Matmul(x, weight, {.transpose_b = transposed});
+      if (random_.Chance(0.5)) y = WithCoefficients("byoblas.add", y);
+      const Edge first = Apply("byoblas.split", {y}, {.num_outputs = count});
+      for (size_t i = 0; std::cmp_less(i, count); ++i) parts.push_back({first.node, i});
+    }
+    for (size_t i = 0; i + 1 < parts.size(); ++i) Output(parts[i]);
+    return parts.back();
+  }
+
+  // Layers that pose the same steps on different tensors.
+  Edge Repeated(Edge x) {
+    const Shape square = {ShapeOf(x).back(), ShapeOf(x).back()};
+    const std::string activation = random_.Pick({"byoblas.relu", "byoblas.gelu"});
+    for (int layer = 0; layer < 4; ++layer) {
+      const Edge weight =
+          case_.Add(TypeOf(x), square, {.scale = 0.5, .density = 4.0 / (4 + square[0])});
+      x = Apply(activation, {Apply("byoblas.matmul", {x, weight})});
+    }
+    return x;
+  }
+
   Edge Grow(Edge x) {
     if (ShapeOf(x).empty()) return random_.Chance(0.5) ? Reshape(x) : Elementwise(x);
     const double kind = random_.Fraction();
     if (kind < (small_batch_ ? 0.85 : 0.62)) {
       if (random_.Chance(small_batch_ ? 0.35 : 0.12)) x = Norm(x);
       if (TypeOf(x) == kI32) x = Cast(x, random_.Pick({kI8, kF32, kF64}));
+      if (random_.Chance(0.1)) return Siblings(x);
+      const bool can_repeat = ShapeOf(x).back() * Count(ShapeOf(x)) <= kMaxProducts / 4 &&
+                              ShapeOf(x).back() <= 256 && TypeOf(x) != kI8 && !IsFp8(TypeOf(x));
+      if (can_repeat && random_.Chance(0.05)) return Repeated(x);
       return random_.Chance(small_batch_ ? 0.3 : 0.15) ? Gated(x) : Linear(x);
     }
     const int64_t other = random_.Between(0, 5);
@@ -439,8 +477,9 @@ class Generator {
 
   Random& random_;
   Case case_;
-  bool small_batch_ = false;  // Few rows of f16 or bf16 against large weights, as in inference.
-  bool in_place_ = false;     // If the shapes allow, the result is added into the first input.
+  bool small_batch_ =
+      false;               // Up to 512 rows of f16 or bf16 against large weights, as in inference.
+  bool in_place_ = false;  // If the shapes allow, the result is added into the first input.
   double oddness_ = 0;
   Layout first_layout_;
   std::vector<Edge> values_;  // The first input and every kernel's results.

@@ -1,7 +1,6 @@
-#include "tests/kernels/matmul_cases.h"
+#include "tests/kernels/small_batch_cases.h"
 
 #include <algorithm>
-#include <bit>
 #include <random>
 
 #include "runtime/base/error.h"
@@ -11,24 +10,11 @@ namespace {
 
 using kernels::small_batch::Family;
 using kernels::small_batch::Tiling;
-using runtime::Activation;
 using runtime::Concat;
-using runtime::DType;
 using runtime::NormKind;
-using runtime::View;
 
 int64_t WeightsOf(const MatmulCase& matmul) {
   return int64_t{matmul.batch} * matmul.n * matmul.k * (matmul.gated ? 2 : 1);
-}
-
-// Draws the properties that no choice of a kernel's name depends on.
-MatmulCase WithRandomEpilogue(MatmulCase matmul, std::mt19937& random) {
-  matmul.stable = random() % 2 == 0;
-  matmul.settles = random() % 4 == 0;
-  matmul.bias = random() % 3 != 0;
-  matmul.residual = random() % 2 == 0;
-  matmul.activation = static_cast<Activation>(random() % 5);
-  return matmul;
 }
 
 std::vector<MatmulCase> Table() {
@@ -49,6 +35,8 @@ std::vector<MatmulCase> Table() {
       {.m = 6, .n = 40, .k = 72, .gated = true, .norm = NormKind::kRms},
       {.m = 16, .n = 520, .k = 760, .gated = true, .norm = NormKind::kLayer},
       {.m = 27, .n = 264, .k = 520, .norm = NormKind::kRms},
+      {.m = 3, .n = 768, .k = 768, .siblings = {256, 264}, .norm = NormKind::kLayer},
+      {.m = 21, .n = 40, .k = 328, .siblings = {520}, .norm = NormKind::kRms},
       // Streaming: rings that wrap many times, and the operands that only it takes.
       {3, 1032, 8200},
       {1, 12296, 520},  // Seven stages, which only the widest block of one row has room for.
@@ -76,72 +64,22 @@ std::vector<MatmulCase> Table() {
 
 }  // namespace
 
-kernels::small_batch::Problem MatmulCase::problem() const {
-  return {.batch = batch,
-          .m = m,
-          .n = n,
-          .k = k,
-          .k_major = k_major,
-          .aligned = !misaligned && k % 8 == 0 && (k_major || n % 8 == 0),
-          .stable = stable,
-          .settles = settles,
-          .gated = gated,
-          .norm = norm.has_value(),
-          .plain = scales == 0 && !f32_epilogue,
-          .bf16 = bf16};
-}
-
-runtime::MatmulStep MatmulCase::MakeStep(HostTensors& tensors) const {
-  const DType type = bf16 ? DType::kBF16 : DType::kF16;
-  const DType out_type = f32_epilogue ? DType::kF32 : type;
-  const runtime::Dims out_shape = {batch, m, n};
-  const auto weights = [&] {
-    // Sums of about 1 land where the activations differ from each other.
-    const Values values = {.scale = 4.0 / (1 << std::bit_width(static_cast<unsigned>(k)) / 2)};
-    View view = k_major ? tensors.AddInput(type, {batch, n, k}, values, misaligned).Transposed()
-                        : tensors.AddInput(type, {batch, k, n}, values, misaligned);
-    view.stable = stable;
-    return runtime::Weight{.data = view};
-  };
-  const auto term = [&](bool present, const runtime::Dims& shape) -> std::optional<View> {
-    if (!present) return std::nullopt;
-    return tensors.AddInput(out_type, shape).BroadcastTo(out_shape);
-  };
-  const auto norm_parameter = [&] {
-    View view = tensors.AddInput(type, {k});
-    view.stable = stable;
-    return view;
-  };
-
-  // A mean that is far from zero tells a layer norm from an RMS norm.
-  runtime::MatmulStep step = {
-      .a = tensors.AddInput(type, {batch, m, k}, {.centre = norm ? 0.5 : 0}, misaligned)};
-  if (norm) {
-    step.norm = {.kind = *norm, .epsilon = 0.03};
-    if (bias || residual) step.norm->weight = norm_parameter();
-    if (bias && norm == NormKind::kLayer) step.norm->bias = norm_parameter();
-  }
-  runtime::Product product = {.b = weights(),
-                              .epilogue = {.alpha = gated ? 1 : 0.75,
-                                           .bias = term(bias, {batch, 1, n}),
-                                           .activation = activation,
-                                           .residual = term(residual, out_shape)},
-                              .out = tensors.AddOutput(out_type, out_shape)};
-  if (gated) product.up = runtime::Up{.b = weights(), .bias = term(bias, {1, 1, n})};
-  if (scales > 0) product.epilogue.scales.push_back(*term(true, {1, 1, n}));
-  if (scales > 1) product.epilogue.scales.push_back(*term(true, {batch, m, 1}));
-  step.products = {product};
-  return step;
-}
-
-std::string MatmulCase::Describe() const {
-  const auto word = [](bool present, const char* text) { return present ? text : ""; };
-  return Concat(batch, " of ", m, "x", n, "x", k, bf16 ? " bf16" : " f16",
-                k_major ? " [n,k] " : " [k,n] ", activation, word(gated, " gated"),
-                word(norm.has_value(), " "), norm ? NameOf(*norm) : "", " scales=", scales,
-                word(f32_epilogue, " f32_epilogue"), word(misaligned, " misaligned"),
-                word(stable, " stable"), word(settles, " settles"), word(bias, " bias"),
-                word(residual, " residual"));
+kernels::small_batch::Problem ProblemOf(const MatmulCase& matmul) {
+  const bool several = !matmul.siblings.empty();
+  return {
+      .batch = several ? 1 + static_cast<int>(matmul.siblings.size()) : matmul.batch,
+      .m = matmul.m,
+      .n = several ? std::max(matmul.n, std::ranges::max(matmul.siblings)) : matmul.n,
+      .k = matmul.k,
+      .k_major = matmul.k_major,
+      .aligned = !matmul.misaligned && matmul.k % 8 == 0 && (matmul.k_major || matmul.n % 8 == 0),
+      .stable = matmul.stable,
+      .settles = matmul.settles,
+      .gated = matmul.gated,
+      .norm = matmul.norm.has_value(),
+      .plain = matmul.scales == 0 && !matmul.f32_epilogue,
+      .bf16 = matmul.bf16,
+      .several = several};
 }
 
 Kinds FieldValuesOf(const MatmulCase& matmul, const Tiling& tiling) {
@@ -159,7 +97,7 @@ Kinds FieldValuesOf(const MatmulCase& matmul, const Tiling& tiling) {
 }
 
 Kinds KindsOf(const MatmulCase& matmul, const Tiling& tiling) {
-  const auto problem = matmul.problem();
+  const auto problem = ProblemOf(matmul);
   const std::string kernel = KernelName(problem, tiling);
   Kinds kinds = FieldValuesOf(matmul, tiling);
   kinds.insert(Concat(kernel, " split=", tiling.split));
@@ -208,7 +146,7 @@ std::vector<MatmulCase> CasesFor(const runtime::DeviceInfo& card) {
   Kinds reached;
   const auto reaches_more = [&](const MatmulCase& matmul) {
     const size_t before = reached.size();
-    for (const Tiling& tiling : PlausibleTilings(matmul.problem(), card)) {
+    for (const Tiling& tiling : PlausibleTilings(ProblemOf(matmul), card)) {
       reached.merge(KindsOf(matmul, tiling));
     }
     return reached.size() > before;

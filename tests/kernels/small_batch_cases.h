@@ -1,40 +1,17 @@
 // The matmuls on which the small-batch kernels are checked.
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "kernels/small_batch/rules.h"
-#include "runtime/step/step.h"
-#include "tests/kernels/host_tensors.h"
+#include "tests/kernels/matmul_case.h"
 
 namespace byoblas::test {
 
-struct MatmulCase {
-  int m = 0;
-  int n = 0;
-  int k = 0;
-  int batch = 1;
-  bool gated = false;
-  std::optional<runtime::NormKind> norm;
-  int scales = 0;
-  bool f32_epilogue = false;  // The type of the output, the bias and the residual.
-  bool misaligned = false;
-  bool bf16 = false;
-  bool k_major = true;
-  bool stable = false;
-  bool settles = false;
-  bool bias = false;  // Also of the gate's second half, and of a layer norm.
-  bool residual = false;
-  runtime::Activation activation = runtime::Activation::kNone;
-
-  // What the provider should make of the step.
-  [[nodiscard]] kernels::small_batch::Problem problem() const;
-  [[nodiscard]] runtime::MatmulStep MakeStep(HostTensors& tensors) const;
-  [[nodiscard]] std::string Describe() const;
-};
+// What the provider should make of the step.
+[[nodiscard]] kernels::small_batch::Problem ProblemOf(const MatmulCase& matmul);
 
 // The kinds of tiling that one tiling belongs to, each as text.
 using Kinds = std::set<std::string>;

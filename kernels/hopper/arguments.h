@@ -1,0 +1,166 @@
+// What the host passes to the Hopper kernels. Device code includes this header too.
+//
+// A product is out[m, n] = input[m, k] * weights[k, n]. The kernels compute its transpose: the
+// weights take wgmma's side of 64, and the input the side that can be as narrow as 8.
+//
+// A warp that runs alone spends about five cycles on each instruction, so whatever the host can
+// work out is here, ready to use.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/common/divisor.h"
+#include "runtime/base/element.h"
+#include "runtime/base/tensor_map.h"
+
+namespace byoblas::kernels::hopper {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
+inline constexpr int kElementBytes = 2;
+inline constexpr int kMaxProducts = 3;
+inline constexpr int kMaxStages = 16;
+
+// A slab is 64 along k of one factor. In shared memory it is made of lines of 128 bytes, which are
+// swizzled in groups of eight.
+inline constexpr int kSlabK = 64;
+inline constexpr int kLineBytes = kSlabK * kElementBytes;
+inline constexpr int kSwizzleLines = 8;
+inline constexpr int kBoxColumns = kLineBytes / kElementBytes;
+
+// Shared memory starts with the barriers, and the ring follows at the swizzle's alignment.
+inline constexpr int kInboxBarrierOffset = 512;
+inline constexpr int kRingOffset = kSwizzleLines * kLineBytes;
+
+// The most along n that one warpgroup multiplies.
+inline constexpr int kWarpgroupN = 64;
+
+// A warpgroup's sums come in groups of eight rows, of which each thread has four.
+inline constexpr int kGroupRows = 8;
+
+// One warp loads the weights, and another the input.
+inline constexpr int kLoaderWarps = 2;
+
+// A kernel's width is the most along m that its blocks take. Wider sums need more registers.
+constexpr int MaxWarpgroups(int width) { return width <= 128 ? 4 : 2; }
+
+// Outputs are finished in quads: four neighbours along n.
+inline constexpr int kQuad = 4;
+
+// Of the kernel that adds up parts: its threads, and how many of them share a quad.
+inline constexpr int kSummingThreads = 128;
+inline constexpr int kSummingLanes = 8;
+
+// Of the kernel that aligns factors: its threads, and the part of a row that one warp copies.
+inline constexpr int kAligningThreads = 256;
+inline constexpr int kSegmentElements = 512;
+
+// How the blocks divide the work.
+struct Blocking {
+  std::array<int, kMaxProducts - 1> later_tiles = {};  // Where products 1 and 2 start along n.
+  // Of the parts that k is split into, the first `longer_parts` have one chunk more than `chunks`.
+  int chunks = 0;
+  int longer_parts = 0;
+  int block_m = 0;
+  int block_n = 0;  // Output columns. A gated block reads twice as many columns of weights.
+  int warpgroup_n = 0;
+  int stage_bytes = 0;
+  int stages = 0;
+  int warpgroups = 0;
+  int depth = 0;               // The slabs in a chunk.
+  int split = 0;               // The parts of k in one cluster.
+  uint32_t split_inverse = 0;  // 2^31 / split, rounded up.
+  bool spread = false;         // The clusters along z divide k further, and there is no batch.
+  bool gated = false;
+};
+
+// How TMA brings one factor into each stage.
+struct Feed {
+  int offset = 0;     // In a stage.
+  int bytes = 0;      // Of a chunk.
+  int up_offset = 0;  // From the boxes of a gate's first half to those of its second; otherwise 0.
+  int box_bytes = 0;
+  int columns = 0;  // Of a chunk's boxes, which lie side by side in memory.
+  // From one chunk to the next, and from one matrix of the batch to the next.
+  int chunk_columns = 0;
+  int chunk_rows = 0;
+  int batch_step = 0;
+  int trigger_lead = 0;  // The PDL trigger comes when at most this many chunks are left to request.
+  bool reads_early = false;  // It may be loaded before griddepcontrol.wait.
+  bool reads_once = false;   // It should be the first to leave L2.
+};
+
+// Where wgmma finds the weights in a stage, in bytes. The input is at its feed's offset.
+struct WeightLayout {
+  std::array<int, MaxWarpgroups(0)> offsets = {};  // Of each warpgroup's first slab.
+  int slab_bytes = 0;
+};
+
+// A batch of matrices with dense rows. Strides are in bytes.
+struct Matrix {
+  std::byte* data = nullptr;
+  int64_t batch_stride = 0;
+  int64_t pitch = 0;
+};
+
+struct Factor {
+  Matrix matrix;
+  int rows = 0;  // As it lies in memory.
+  int columns = 0;
+};
+
+// activation(alpha * sums + bias) * (up sums + up bias) + residual. An absent term's data is null.
+struct Epilogue {
+  int n = 0;
+  float alpha = 1;
+  runtime::Activation activation = runtime::Activation::kNone;
+  bool whole_quads = false;  // Every quad of every term can be moved with one instruction.
+  bool f32_out = false;      // Otherwise the output has the factors' type, as all terms have.
+  const std::byte* bias = nullptr;
+  const std::byte* up_bias = nullptr;
+  Matrix residual;
+  Matrix out;
+};
+
+// The members are in the order in which they are needed, since each 64 bytes miss the constant
+// cache when first read. A gated launch has one product, and its second weights are the up half.
+struct Arguments {
+  Blocking blocking;
+  Feed weight_feed;
+  Feed input_feed;
+  WeightLayout weight_layout;
+  int m = 0;
+  int prefetch_slabs = 0;  // Of weights that may not be loaded early.
+  int sum_pitch = 0;       // A block's sums lie in shared memory as f32 [m, columns of weights].
+  Divisor quads;           // In block_n.
+  int rows_at_once = 0;    // How many rows of quads the warpgroups' threads make.
+  Divisor owned_rows;      // The most that one block finishes.
+  int inbox_offset = 0;    // Where it receives their sums.
+  std::array<Factor, kMaxProducts> weights;
+  std::array<Epilogue, kMaxProducts> epilogues;
+  runtime::TensorMap input_map;
+  std::array<runtime::TensorMap, kMaxProducts> weight_maps;
+};
+
+struct AligningArguments {
+  struct Copy {
+    Factor from;
+    Matrix to;
+    uint32_t segments = 1;  // In a row.
+    uint32_t all_segments = 0;
+  };
+  std::array<Copy, 1 + kMaxProducts> copies;
+};
+
+// For the kernel that adds up the sums of a spread launch, which are f32 [parts, m, n].
+struct SummingArguments {
+  Matrix sums;
+  int parts = 0;
+  int m = 0;
+  int quads = 0;  // In a row.
+  Epilogue epilogue;
+};
+
+}  // namespace byoblas::kernels::hopper
