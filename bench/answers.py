@@ -1,4 +1,4 @@
-"""The page of results for users: six questions, each with a table of speed-ups."""
+"""The page of results for users: questions, each with a table of speed-ups."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -7,7 +7,19 @@ from statistics import geometric_mean
 import recorded
 from markup import page, table
 from records import Results
-from targets import ADDMM, CUBLASLT, OURS, PYTORCH, STABLE, SWEEP_PARTS, TVM, VENDOR
+from targets import (
+    ADDMM,
+    BARE,
+    CUBLASLT,
+    INSTALLED,
+    OURS,
+    PYTORCH,
+    STABLE,
+    SWEEP_PARTS,
+    TVM,
+    TVM_GRAPHS,
+    VENDOR,
+)
 
 TUNED = "byoblas tuned"
 CAPTURE = "byoblas capture=1"
@@ -39,6 +51,7 @@ def _introduction(results: Results) -> Iterable[str]:
     setting = [f"{name} {results.versions[name]}" for name in names if name in results.versions]
     yield "# Results"
     yield f"Measured on one {results.versions.get('card', 'card')}, with {', '.join(setting)}."
+    yield "A table that names another card has a run on that one too."
     yield """
 Every figure is a speed-up: the peer's time over ours, so that below 1× byoblas loses. Unless it has
 a †, it is from one run of the suite, and is a geometric mean over its cases in f16 and bf16. Shapes
@@ -46,36 +59,62 @@ are m×n×k. The [appendix](results-appendix.md) has the times and the project's
 [benchmarks.md](benchmarks.md) the method and how to set the commands up.
 
 † marks the project's own measurements of release 0.1, on an H200 unless they are of the CPU. No
-command in the repository repeats them yet, except where one is given for them.
+command in the repository repeats them yet.
 """
     if results.failures():
         yield "**Some cases [failed](results-appendix.md#failures), and are left out.**"
 
 
-def _sweep_row(results: Results, part: str) -> list[str]:
+def _card(results: Results) -> str:
+    return results.versions.get("card", "card").removeprefix("NVIDIA ").split()[0]
+
+
+def _sweep_cells(results: Results, part: str) -> list[str]:
     of_part = Results({}, [c for c in results.section("sweep") if c.name and SWEEP_PARTS[part](c)])
+    ratios = _ratios(of_part, "sweep", OURS, CUBLASLT)
     return [
-        part,
-        str(len({case.name for case in of_part.cases})),
         _mean(of_part, "sweep", OURS, CUBLASLT),
         _worst(of_part, "sweep", OURS, CUBLASLT),
+        f"{sum(ratio < 0.97 for ratio in ratios)} of {len(ratios)}",
         _mean(of_part, "sweep", VENDOR, CUBLASLT),
     ]
 
 
-def _matmuls_in_a_model(results: Results) -> Iterable[str]:
+def _matmuls_in_a_model(cards: list[Results]) -> Iterable[str]:
     yield """
 ## Is a matmul faster than cuBLASLt's?
 
-A little, at 16 rows or fewer. [The sweep](benchmarks.md#the-sweep) times transformers' GEMMs as a
-model meets them: each behind a *foreign* kernel, one of the framework's, with cold weights that are
-not marked stable. These are GPU times. The control sends every matmul to cuBLASLt.
+Mostly, up to 512 rows. [The sweep](benchmarks.md#the-sweep) times transformers' GEMMs as a model
+meets them: each behind a *foreign* kernel, one of the framework's, with cold weights that are not
+marked stable. These are GPU times. The control sends every matmul to cuBLASLt.
 """
     yield table(
-        ["Problems", "How many", "Speed-up", "The worst", "Control"],
-        (_sweep_row(results, part) for part in SWEEP_PARTS),
+        ["Problems", "Card", "Speed-up", "The worst", "Under 0.97×", "Control"],
+        ([part, _card(card), *_sweep_cells(card, part)] for part in SWEEP_PARTS for card in cards),
     )
     yield _command("sweep")
+
+
+def _gated_blocks(cards: list[Results]) -> Iterable[str]:
+    lengths = (17, 32, 64, 128, 256)
+    yield """
+## What do a block's norm, gate and residual cost?
+
+About nothing. These are wall times of whole gated blocks, with default options, against only their
+matmuls, by cuBLASLt in a CUDA graph. Each figure covers six widths, from 512 to 4,096.
+"""
+    yield table(
+        ["Card", *(f"m = {m}" for m in lengths), "All", "The worst"],
+        (
+            [
+                _card(card),
+                *(_mean(card, "gated", OURS, BARE, f"*m={m}") for m in (*lengths, "*")),
+                _worst(card, "gated", OURS, BARE),
+            ]
+            for card in cards
+        ),
+    )
+    yield _command("gated")
 
 
 def _small_matmuls(results: Results) -> Iterable[str]:
@@ -148,26 +187,30 @@ The options tried are `capture` and autotuning. Llama's figures at m = 1 flatter
 """
 
 
-def _whole_models() -> Iterable[str]:
+def _whole_models(cards: list[Results]) -> Iterable[str]:
+    contests = {"`install()`": INSTALLED, "`offload`": "offload, graphs"}
     yield """
 ## Does a whole TVM model get faster?
 
-From a tie to about 1.5× † against TVM with cuBLAS in CUDA graphs, which is the peer to judge by.
-These are wall times of `offload` in f16, with the same use of CUDA graphs on both sides.
+These are wall times in f16 against TVM with its own cuBLAS runtime, with CUDA graphs on both sides.
+`install()` runs the very library that TVM's runtime does. Without CUDA graphs, short inputs
+[gain more](results-appendix.md#whole-models-in-tvm-wall-µs).
 """
     yield table(
-        ["Model", "TVM with cuBLAS †", "The same, CUDA graphs †", "No cuBLAS, CUDA graphs †"],
-        recorded.MODELS,
+        ["Model", *(f"{title}, {_card(card)}" for title in contests for card in cards)],
+        (
+            [
+                case.name,
+                *(
+                    _mean(card, "tvm", ours, TVM_GRAPHS, case.name)
+                    for ours in contests.values()
+                    for card in cards
+                ),
+            ]
+            for case in cards[0].section("tvm")
+        ),
     )
-    yield """
-The last column is against TVM's untuned default schedules, which a deployment on CUDA would not
-use. It is the only one that these commands repeat:
-
-```sh
-python bench/tvm/build.py models --arch sm_90        # needs apache-tvm, byoblas and nvcc
-python bench/tvm/measure.py models path/to/tvm/lib   # needs apache-tvm-ffi, byoblas and a card
-```
-"""
+    yield _command("tvm --tvm MODELS LIBRARIES CUBLAS_RUNTIME")
 
 
 def _large_batches(results: Results) -> Iterable[str]:
@@ -211,15 +254,18 @@ call is bound by the host, put it in a CUDA graph, or set `capture`.
 """
 
 
-def document(results: Results) -> str:
+def document(cards: list[Results]) -> str:
+    """The tables that the choice of kernels decides have every card, and the others the first."""
+    results = cards[0]
     return page(
         [
             *_introduction(results),
-            *_matmuls_in_a_model(results),
+            *_matmuls_in_a_model(cards),
             *_small_matmuls(results),
+            *_gated_blocks(cards),
             *_call_overhead(results),
             *_stacks(results),
-            *_whole_models(),
+            *_whole_models(cards),
             *_large_batches(results),
             *_losses(results),
         ]

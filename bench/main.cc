@@ -45,6 +45,8 @@ int Main(int argc, char** argv) {
                                                    {"rule", UntunedRule},
                                                    {"sweep", Sweep},
                                                    {"marks", Marks},
+                                                   {"gated", GatedStacks},
+                                                   {"planning", NewLengths},
                                                    {"stacks", Stacks}};
   std::vector<std::string> chosen;
   chosen.reserve(sections.size());

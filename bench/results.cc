@@ -63,6 +63,7 @@ std::string SummarizePlan(const std::string& report) {
   const size_t steps = plan.at("steps").size();
   if (steps > 1) summary += "; " + std::to_string(steps) + " steps";
   if (plan.at("replay") == true) summary += "; may replay";
+  if (plan.at("differs_in_capture") == true) summary += "; another plan in a capture";
   return summary;
 }
 

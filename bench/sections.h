@@ -43,6 +43,12 @@ void Sweep(const Job& job);
 // marks.cc.
 void Marks(const Job& job);
 
+// gated.cc.
+void GatedStacks(const Job& job);
+
+// planning.cc.
+void NewLengths(const Job& job);
+
 // stacks.cc.
 void Stacks(const Job& job);
 

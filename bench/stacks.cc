@@ -1,43 +1,23 @@
 // The feed-forward blocks of whole models, norms and residuals included, each as one graph.
 #include <algorithm>
+#include <chrono>
 #include <iterator>
-#include <map>
 #include <string>
+#include <thread>
 #include <vector>
 
-#include "bench/array.h"
 #include "bench/baselines.h"
-#include "bench/block.h"
-#include "bench/dense.h"
 #include "bench/sections.h"
-#include "bench/timing.h"
+#include "bench/stack.h"
 
 namespace byoblas::bench {
 namespace {
 
 constexpr int64_t kLargeBatch = 512;
 
-std::string StackGraph(const Model& model, DLDataType dtype) {
-  Builder builder("stack");
-  Value x = builder.Input("x", dtype, {kAnySize, model.width});
-  for (int64_t block = 0; block < model.blocks; ++block) {
-    std::vector<Value> parameters;
-    for (const auto& [shape, distribution] : ParametersOf(model)) {
-      parameters.push_back(builder.Input("parameter", dtype, shape));
-    }
-    x = builder.Add(x, AddBranch(builder, model, x, parameters));
-  }
-  return builder.Build({x});
-}
-
-Rows EvaluateStack(const Model& model, Activation gelu, Tensors inputs) {
-  const size_t count = ParametersOf(model).size();
-  Rows x = Sample(inputs[0]);
-  for (size_t first = 1; first < inputs.size(); first += count) {
-    x = Add(EvaluateBranch(model, gelu, x, inputs.subspan(first, count)), x);
-  }
-  return x;
-}
+// After work at its power limit the card keeps a low clock, which would slow the next case by a
+// third.
+constexpr std::chrono::milliseconds kRest{1500};
 
 struct Workload {
   Model model;
@@ -81,37 +61,12 @@ struct Workload {
 
 Figures MeasureStack(const Job& job, const Workload& workload) {
   const Model& model = workload.model;
-  const int64_t copies = workload.copies();
-  const Array x(job.dtype, {workload.m, model.width}, 1);
-  const Array y(job.dtype, {workload.m, model.width}, 1);
-  const DLTensor output = y[0];
-  std::vector<Array> parameters;
-  for (const auto& [shape, distribution] : ParametersOf(model)) {
-    parameters.emplace_back(job.dtype, shape, copies * model.blocks, distribution);
-  }
-  std::vector<std::vector<DLTensor>> inputs(copies, {x[0]});
-  for (int64_t block = 0; block < copies * model.blocks; ++block) {
-    for (const Array& parameter : parameters) {
-      inputs[block / model.blocks].push_back(parameter[block]);
-    }
-  }
-
-  std::map<int64_t, Rows> expected;  // By copy; slow enough to be worth keeping.
-  const auto expect = [&](int64_t call) {
-    Rows& rows = expected[call % copies];
-    if (rows.empty()) rows = EvaluateStack(model, workload.gelu, inputs[call % copies]);
-    return Expectation{output, rows, 2 * model.blocks};
-  };
+  Stack stack(model, job.dtype, workload.m, workload.gelu);
   Contestants contestants;
   for (const Settings& settings : workload.Variants(job.exhaustive)) {
-    const auto graph = Load(StackGraph(model, job.dtype), settings, inputs[0], output);
-    const auto enqueue = [&, graph](int64_t call, CUstream stream) {
-      graph->Run(inputs[call % copies], {output}, stream);
-    };
-    contestants.push_back(
-        {settings.Name(), enqueue, expect, SummarizePlan(graph->Describe(inputs[0], {output}))});
+    contestants.push_back(stack.Enter(settings));
   }
-  if (workload.m == 1 && copies == 1) {
+  if (workload.m == 1 && stack.copies() == 1) {
     std::ranges::move(EnterReaders(model.weight_bytes()), std::back_inserter(contestants));
   }
   return WallTime(contestants, workload.schedule());
@@ -125,6 +80,7 @@ void Stacks(const Job& job) {
     if (!model.gated) workloads.push_back({model, kLargeBatch, Activation::kGeluTanh});
     for (const Workload& workload : workloads) {
       job.recorder.Record(workload.AsCase(job.dtype), [&] { return MeasureStack(job, workload); });
+      if (workload.m == kLargeBatch) std::this_thread::sleep_for(kRest);
     }
   }
 }

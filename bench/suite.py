@@ -17,6 +17,9 @@ import peers
 import records
 import tables
 
+# The sections that are written in Python.
+_SCRIPTS = {"python": "python_calls.py", "tvm": "tvm/measure.py"}
+
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -36,6 +39,14 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--binary", type=Path, default=Path("bench/bench"), help="the built //bench"
     )
+    parser.add_argument(
+        "--tvm",
+        nargs=3,
+        type=Path,
+        metavar=("MODELS", "LIBRARIES", "CUBLAS_RUNTIME"),
+        help="what tvm/measure.py takes; without it, the section tvm is left out",
+    )
+    parser.add_argument("--other-card", type=Path, help="a results.jsonl to quote beside this one")
     parser.add_argument("--report-only", action="store_true", help="reuse OUTPUT/results.jsonl")
     arguments = parser.parse_args()
     needed = arguments.output / "results.jsonl" if arguments.report_only else arguments.binary
@@ -47,13 +58,14 @@ def _parse_arguments() -> argparse.Namespace:
 def _command(section: str, arguments: argparse.Namespace) -> tuple[list[str], dict[str, str]]:
     """What measures a section, and the variables that it needs."""
     binary = arguments.binary.absolute()
-    if section != "python":
+    if section not in _SCRIPTS:
         flags = ["--sections", section, "--seed", str(arguments.seed)]
         return [binary, *flags] + ["--exhaustive"] * arguments.exhaustive, {}
     # The package that was built beside the binary, and in the bundle its dependency too.
     sites = [binary.parents[1] / name for name in ("contrib/python/site", "external/tvm_ffi/site")]
     path = os.pathsep.join([*map(str, sites), *sys.path])
-    return [sys.executable, str(Path(__file__).with_name("python_calls.py"))], {"PYTHONPATH": path}
+    script = [sys.executable, Path(__file__).parent / _SCRIPTS[section]]
+    return script + (arguments.tvm if section == "tvm" else []), {"PYTHONPATH": path}
 
 
 def _run_section(section: str, arguments: argparse.Namespace, path: Path) -> None:
@@ -65,7 +77,7 @@ def _run_section(section: str, arguments: argparse.Namespace, path: Path) -> Non
                 command, stdout=file, timeout=arguments.timeout, env=os.environ | variables
             ).returncode
         # Status 1 stands for failures that the binary has recorded itself.
-        if status not in (0, 1) or (status == 1 and section == "python"):
+        if status not in (0, 1) or (status == 1 and section in _SCRIPTS):
             records.append(path, {"section": section, "error": f"ended with status {status}"})
     except subprocess.TimeoutExpired:
         records.append(path, {"section": section, "error": f"took over {arguments.timeout:g} s"})
@@ -84,7 +96,7 @@ def _measure(arguments: argparse.Namespace, path: Path) -> None:
     overrides = {name: value for name, value in os.environ.items() if name.startswith("BYOBLAS_")}
     records.append(path, {"versions": overrides})
     for section in arguments.sections:
-        if section == "python" and arguments.no_peers:
+        if (section == "python" and arguments.no_peers) or (section == "tvm" and not arguments.tvm):
             continue
         with _timed(section):
             _run_section(section, arguments, path)
@@ -103,8 +115,9 @@ def main() -> int:
         _measure(arguments, path)
     results = records.read(path)
     has_chart = chart.draw(results, arguments.output / "chart.svg")
+    cards = [results, *([records.read(arguments.other_card)] if arguments.other_card else [])]
     pages = {
-        "results.md": answers.document(results),
+        "results.md": answers.document(cards),
         "results-appendix.md": tables.document(results, has_chart),
     }
     for name, text in pages.items():

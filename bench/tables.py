@@ -6,7 +6,20 @@ from statistics import geometric_mean
 import recorded
 from markup import page, table
 from records import DTYPES, Case, Results
-from targets import ADDMM, CUBLASLT, EMPTY, NANOSECOND, OURS, PYTORCH, STABLE, TARGETS, TVM, Target
+from targets import (
+    ADDMM,
+    BARE,
+    CUBLASLT,
+    EMPTY,
+    NANOSECOND,
+    OURS,
+    PYTORCH,
+    STABLE,
+    TARGETS,
+    TVM,
+    TVM_GRAPHS,
+    Target,
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,9 @@ SECTIONS = {
     ),
     "square": Section("A large square: wall µs", CUBLASLT),
     "stacks": Section("Feed-forward stacks: wall µs", PYTORCH, _STACKS_NOTE),
+    "gated": Section("Gated stacks, against their matmuls in a CUDA graph: wall µs", BARE),
+    "tvm": Section("Whole models in TVM: wall µs", TVM_GRAPHS),
+    "planning": Section("Planning 32 blocks for a new length: host µs", ""),
     "marks": Section(
         "A layer behind a foreign kernel, with and without stable marks: GPU µs", STABLE
     ),
@@ -95,8 +111,8 @@ def _speed_up_row(target: Target, results: Results) -> list[str]:
 
 def _nanoseconds_row(target: Target, results: Results) -> list[str]:
     times = [time for dtype in DTYPES for time in target.ratios(results, dtype)]
-    worst = f"{max(times):.0f}" if times else "–"
-    return [target.work, f"≤ {target.each:g}", worst, target.verdict(results)]
+    worst = f"{max(times):,.0f}" if times else "–"
+    return [target.work, f"≤ {target.each:,.0f}", worst, target.verdict(results)]
 
 
 def summary(results: Results) -> str:
@@ -109,7 +125,7 @@ def summary(results: Results) -> str:
             table(["Work", "Clock", "Against", "Target", *DTYPES, "Verdict"], rows),
         ]
     if rows := [_nanoseconds_row(each, results) for each in targets if each.peer == NANOSECOND]:
-        parts.append(table(["Fetching", "Target, ns", "Worst, ns", "Verdict"], rows))
+        parts.append(table(["On the host", "Target, ns", "Worst, ns", "Verdict"], rows))
     return "\n\n".join(parts)
 
 

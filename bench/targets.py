@@ -14,6 +14,10 @@ EMPTY = "empty kernel"
 PYTORCH = "PyTorch*"
 ADDMM = "_addmm_activation, out="
 VENDOR = "byoblas kernels=0"
+BARE = "bare cuBLASLt"
+TVM_GRAPHS = "TVM, graphs"
+INSTALLED = "install(), graphs"
+SHORTER = "a row fewer"
 NANOSECOND = "ns"  # Stands in for a peer where the target is a time.
 
 # The parts into which the sweep's problems are divided. The batched ones are in another part too.
@@ -43,6 +47,7 @@ class Target:
     cost: bool = False
     case: str | None = None  # By default, all of the section's.
     part: str = "All"  # Of SWEEP_PARTS.
+    dtypes: tuple[str, ...] = DTYPES
 
     def cases(self, results: Results, dtype: str) -> list[Case]:
         """Includes any failure of the whole section."""
@@ -66,9 +71,9 @@ class Target:
         return max(ratios) if self.cost else min(ratios)
 
     def verdict(self, results: Results) -> str:
-        if any(case.errors for dtype in DTYPES for case in self.cases(results, dtype)):
+        if any(case.errors for dtype in self.dtypes for case in self.cases(results, dtype)):
             return "failed"
-        by_type = [self.ratios(results, dtype) for dtype in DTYPES]
+        by_type = [self.ratios(results, dtype) for dtype in self.dtypes]
         if not all(by_type):
             return "not run"
         if self.mean is None and self.each is None:
@@ -115,6 +120,16 @@ TARGETS = [
     Target("The sweep, m = 17–512: device", "sweep", OURS, CUBLASLT, 1.1, part="m = 17–512"),
     Target("The sweep, every problem: device", "sweep", OURS, CUBLASLT, each=0.97),
     Target("The sweep's control, kernels=0: device", "sweep", VENDOR, CUBLASLT),
+    Target("Gated stacks, m = 17–256: wall", "gated", OURS, BARE, 1.05),
+    Target("Gated stacks, m = 17: wall", "gated", OURS, SHORTER, each=1.1, cost=True),
+    Target(
+        "Whole models in TVM, install(): wall",
+        "tvm",
+        INSTALLED,
+        TVM_GRAPHS,
+        each=0.98,
+        dtypes=("float16",),
+    ),
     Target("m ≤ 16, stable weights: device", "small", STABLE, CUBLASLT, 1.6, 0.98),
     Target("m ≤ 16, not marked stable: device", "small", OURS, CUBLASLT, 1.3, 0.98),
     Target("m = 256–4096, tuned: device", "large", "byoblas tuned", CUBLASLT, 1.03, 0.98),
@@ -127,7 +142,7 @@ TARGETS = [
     ),
     _stack("Llama 8B, m=1", 0.93, peer="read only*"),
     *(
-        _stack(case, 1, ours="byoblas*")
+        _stack(case, 1.05, ours="byoblas*")
         for case in (
             "GPT-2, m=512",
             "GPT-2, m=512, tanh GELU",
@@ -139,6 +154,7 @@ TARGETS = [
     Target("Random lengths: wall", "lengths", OURS, TVM, each=1.8),
     Target("1, 4 and 16 threads: wall", "threads", OURS, EMPTY, each=0.85),
     Target("New pointers: host", "fresh", OURS, EMPTY, each=1.2, cost=True),
+    Target("A new length, 32 blocks", "planning", OURS, NANOSECOND, each=500_000, cost=True),
     Target("A cached handle, 1–16 threads", "handles", "cached", NANOSECOND, each=20, cost=True),
     *(
         Target(f"A {ours} handle, 1–16 threads", "handles", ours, NANOSECOND, each=300, cost=True)

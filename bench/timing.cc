@@ -1,6 +1,7 @@
 #include "bench/timing.h"
 
 #include <exception>
+#include <memory>
 #include <stdexcept>
 
 #include "bench/card.h"
@@ -57,11 +58,11 @@ Figures HostClock(const Contestants& contestants, Schedule schedule, Until until
   });
 }
 
-Owned<CUgraphExec> Capture(const Contestant& contestant, int64_t calls) {
+Owned<CUgraphExec> Capture(const Contestant& contestant, int64_t first, int64_t calls) {
   CUgraph graph = nullptr;
   driver().cuStreamBeginCapture(card().stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
   try {
-    Enqueue(contestant, 0, calls);
+    Enqueue(contestant, first, calls);
   } catch (...) {
     // An open capture would fail every later case.
     driver().cuStreamEndCapture.Unchecked(card().stream, &graph);
@@ -87,6 +88,17 @@ void Verify(const Contestant& contestant, int64_t call) {
   VerifyRun(contestant, call, [&] { Enqueue(contestant, call, 1); });
 }
 
+Contestant AsCudaGraphs(Contestant contestant, int64_t calls) {
+  Enqueue(contestant, 0, 1);  // Loads kernels outside the capture.
+  const auto graphs = std::make_shared<std::vector<Owned<CUgraphExec>>>();
+  for (int64_t call = 0; call < calls; ++call) graphs->push_back(Capture(contestant, call, 1));
+  // The old function owns memory that the graphs use.
+  contestant.enqueue = [graphs, calls, owner = contestant.enqueue](int64_t call, CUstream stream) {
+    driver().cuGraphLaunch((*graphs)[call % calls].get(), stream);
+  };
+  return contestant;
+}
+
 Figures HostTime(const Contestants& contestants, Schedule schedule) {
   return HostClock(contestants, schedule, Until::kEnqueued);
 }
@@ -102,7 +114,7 @@ Figures DeviceTime(const Contestants& contestants, Schedule schedule, const Cont
   for (const Contestant& contestant : contestants) {
     VerifyRun(contestant, schedule.calls - 1, [&] {
       Enqueue(contestant, 0, 1);  // Plans, and loads kernels, outside the capture.
-      graphs.push_back(Capture(contestant, schedule.calls));
+      graphs.push_back(Capture(contestant, 0, schedule.calls));
       cu.cuGraphLaunch(graphs.back().get(), stream);
     });
   }

@@ -36,6 +36,9 @@ void Blame(const Contestant& contestant, const std::function<void()>& work);
 // Makes one call, and throws unless its values are right.
 void Verify(const Contestant& contestant, int64_t call);
 
+// The same work, as one CUDA graph for each of the first `calls`, through which later calls rotate.
+[[nodiscard]] Contestant AsCudaGraphs(Contestant contestant, int64_t calls);
+
 // Until the last call returns. A round must be too short to fill the launch queue.
 [[nodiscard]] Figures HostTime(const Contestants& contestants, Schedule schedule);
 

@@ -226,4 +226,6 @@ class Peer:
             shuffler.shuffle(order)
             for name in order:
                 samples[name].append(run_round(name))
+        if self._work.lead_in_milliseconds:
+            time.sleep(1.5)  # As kRest in stacks.cc.
         return {name: statistics.median(times[1:]) for name, times in samples.items()}

@@ -1,6 +1,6 @@
 """Compiles and exports the models for CUDA, four ways each. It needs no card.
 
-usage: build.py FOLDER [--arch sm_90] [--models NAME...] [--sides tvm byoblas]
+usage: build.py FOLDER [--arch sm_90] [--models NAME...] [--sides cublas offload]
 """
 
 import argparse
@@ -14,18 +14,25 @@ import models
 import tvm
 from tvm import relax
 from tvm.relax.backend.cuda import pipeline
+from tvm.relax.backend.cuda.cublas import partition_for_cublas
 from tvm.support import nvcc
 
 # With bounds on symbolic sizes TVM plans its memory ahead, which its CUDA graphs need.
 MODELS: dict[str, tuple[Callable[[], tuple[tvm.IRModule, models.Shapes]], dict[str, int]]] = {
     "llama": (lambda: models.decoder(models.LLAMA_1B), {"n": 1024, "past": 1023}),
     "bert": (lambda: models.encoder(models.BERT_BASE), {"batch": 16, "n": 512}),
-    "bert_fixed": (lambda: models.encoder(models.BERT_BASE, 1, 128), {}),
 }
 
+
+def _for_cublas(mod: tvm.IRModule) -> tvm.IRModule:
+    """The library is an ordinary one, for any runtime. Only its codegen comes from `install`."""
+    byoblas.tvm.install()
+    return relax.transform.RunCodegen()(partition_for_cublas(mod))
+
+
 SIDES: dict[str, Callable[[tvm.IRModule], tvm.IRModule]] = {
-    "tvm": lambda mod: mod,
-    "byoblas": functools.partial(byoblas.tvm.offload, stable_parameters=True),
+    "cublas": _for_cublas,
+    "offload": functools.partial(byoblas.tvm.offload, stable_parameters=True),
 }
 
 

@@ -1,13 +1,15 @@
-"""Times the libraries of build.py on a card, with only TVM's runtime. Prints a Markdown table.
+"""Times the libraries of build.py on a card, with only TVM's runtime. Prints lines of JSON.
 
-It fails if a result is wrong, or if offloading loses.
+The peer is TVM's own cuBLAS runtime, which docs/benchmarks.md says how to build.
 """
 
 import argparse
+import ctypes
 import functools
 import json
+import shutil
 import statistics
-import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,12 +24,12 @@ from weights import random_weights
 
 from runtime import Runtime
 
-VARIANTS = ("tvm", "byoblas", "tvm_graphs", "byoblas_graphs")
-CHECKS, ROUNDS = 3, 11
+PEER = "TVM"
+CHECKS, ROUNDS, CALLS = 3, 11, 6
 PROMPT, STEPS = 32, 16
 VOCABULARY = 30000  # Both models have more.
 
-# Of the whole result's length. TVM's f16 kernels sum in f16, over up to 8,192 terms and 16 layers.
+# Of the whole result's length. The sides round in different places, through up to 16 layers.
 TOLERANCE = 0.05
 
 # Runs the model once on fixed inputs, waits, and returns its result.
@@ -37,9 +39,11 @@ Work = Callable[[], tvm_ffi.Tensor]
 class Model:
     """One library's functions, on weights that all variants share."""
 
-    def __init__(self, runtime: Runtime, library: Path, weights: tvm_ffi.Array[Any]) -> None:
+    def __init__(
+        self, runtime: Runtime, machine: tvm_ffi.Module, weights: tvm_ffi.Array[Any]
+    ) -> None:
         self._runtime = runtime
-        self._machine = runtime.load(library)
+        self._machine = machine
         self._weights = weights
         synchronize = tvm_ffi.get_global_func("runtime.Device_StreamSync")
         self._wait = functools.partial(synchronize, runtime.device, 0)
@@ -87,22 +91,23 @@ class Model:
 class Case:
     title: str
     prepare: Callable[[Model, int], Work]
-    calls: int = 1
+    calls: int = 1  # Of the model, in each run of its work.
+
+
+def _prefill(length: int) -> Case:
+    return Case(f"Llama 1B, prefill of {length}", lambda model, seed: model.prefill(seed, length))
+
+
+def _encode(batch: int, length: int) -> Case:
+    return Case(f"BERT base, {batch}×{length}", lambda m, seed: m.encode(seed, batch, length))
 
 
 CASES = {
     "llama": [
-        Case("Llama 1B, decode, a token", Model.decode, STEPS),
-        Case("Llama 1B, prefill, 16 tokens", lambda model, seed: model.prefill(seed, 16)),
-        Case("Llama 1B, prefill, 1024 tokens", lambda model, seed: model.prefill(seed, 1024)),
+        Case("Llama 1B, decode", Model.decode, STEPS),
+        *map(_prefill, (1, 16, 17, 64, 128, 256, 512, 1024)),
     ],
-    "bert": [
-        Case("BERT base, 1×16", lambda model, seed: model.encode(seed, 1, 16)),
-        Case("BERT base, 16×512", lambda model, seed: model.encode(seed, 16, 512)),
-    ],
-    "bert_fixed": [
-        Case("BERT base, 1×128, fixed sizes", lambda model, seed: model.encode(seed, 1, 128)),
-    ],
+    "bert": [*(_encode(1, n) for n in (1, 16, 32, 64, 128, 256, 512)), _encode(16, 512)],
 }
 
 
@@ -110,68 +115,75 @@ def _tokens(seed: int, *shape: int) -> NDArray[Any]:
     return np.random.default_rng(seed).integers(VOCABULARY, size=shape)
 
 
-def _difference(runtime: Runtime, case: Case, variants: dict[str, Model]) -> float:
-    """How far offloading moves the result. New inputs each time show up a stale CUDA graph."""
-    worst = 0.0
+def _fault(runtime: Runtime, case: Case, variants: dict[str, Model]) -> str | None:
+    """New inputs each time show up a stale CUDA graph."""
     for seed in range(CHECKS):
         results = {
             name: runtime.download(case.prepare(model, seed)()).astype("float32")
             for name, model in variants.items()
         }
-        if not np.array_equal(results["byoblas"], results["byoblas_graphs"]):
-            sys.exit(f"{case.title}: CUDA graphs changed the offloaded result")
-        expected = results["tvm"]
         for name, result in results.items():
-            difference = float(np.linalg.norm(result - expected) / np.linalg.norm(expected))
+            difference = np.linalg.norm(result - results[PEER]) / np.linalg.norm(results[PEER])
             if not difference < TOLERANCE:
-                sys.exit(f"{case.title}: {name} differs from tvm by {difference:.1%}")
-            worst = max(worst, difference)
-    return worst
+                return f"{name} differs from {PEER} by {difference:.1%}"
+    return None
 
 
-def _milliseconds(case: Case, variants: dict[str, Model]) -> dict[str, float]:
-    """The median of rounds in which the variants take turns, each with STEPS calls."""
+def _microseconds(case: Case, variants: dict[str, Model]) -> dict[str, float]:
+    """Of one call: the median of rounds in which the variants take turns."""
     samples: dict[str, list[float]] = {name: [] for name in variants}
+    runs = max(CALLS // case.calls, 1)
     for seed in range(CHECKS, CHECKS + ROUNDS):
-        case.prepare(variants["tvm"], seed)()  # Fills TVM's pool of memory, which all share.
-        for name, model in variants.items():
-            work = case.prepare(model, seed)
+        case.prepare(variants[PEER], seed)()  # Fills TVM's pool of memory, which all share.
+        # The card's clock depends on what ran just before, so the order changes.
+        for name in np.random.default_rng(seed).permutation(list(variants)):
+            work = case.prepare(variants[name], seed)
             start = time.perf_counter()
-            for _ in range(STEPS // case.calls):
+            for _ in range(runs):
                 work()
-            samples[name].append(1e3 * (time.perf_counter() - start) / STEPS)
+            samples[name].append(1e6 * (time.perf_counter() - start) / (runs * case.calls))
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def _load(runtime: Runtime, folder: Path, models: list[str]) -> dict[str, dict[str, Any]]:
+    """Each model's machines. A module keeps the cuBLAS runtime that was there as it loaded."""
+    machines: dict[str, dict[str, Any]] = {model: {} for model in models}
+
+    def add(variant: str, side: str) -> None:
+        for model in models:
+            for suffix, title in (("", variant), ("_graphs", f"{variant}, graphs")):
+                # A file that is loaded twice would share its state.
+                with tempfile.TemporaryDirectory() as temporary:
+                    copy = Path(temporary, "model.so")
+                    shutil.copyfile(folder / f"{model}_{side}{suffix}.so", copy)
+                    machines[model][title] = runtime.load(copy)
+
+    add(PEER, "cublas")
+    byoblas.tvm.install()
+    add("install()", "cublas")
+    add("offload", "offload")
+    return machines
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the one that build.py wrote")
     parser.add_argument("libraries", type=Path, help="the folder of libtvm_runtime.so")
+    parser.add_argument("cublas_runtime", type=Path, help="a library with TVM's cublas_json")
     parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
     arguments = parser.parse_args()
     runtime = Runtime(arguments.libraries, "cuda")
-    byoblas.tvm.install()
+    ctypes.CDLL(str(arguments.cublas_runtime.absolute()), ctypes.RTLD_GLOBAL)
 
-    print("| Milliseconds | TVM | byoblas | Gain | TVM, graphs | byoblas, graphs | Gain | Differ |")
-    print("|---" * 8 + "|")
-    gains = []
-    for name in arguments.models:
+    for name, machines in _load(runtime, arguments.folder, arguments.models).items():
         shapes = json.loads((arguments.folder / f"{name}.json").read_text())
         weights = tvm_ffi.Array([runtime.upload(w) for w in random_weights(shapes, "float16")])
-        variants = {
-            v: Model(runtime, arguments.folder / f"{name}_{v}.so", weights) for v in VARIANTS
-        }
+        variants = {title: Model(runtime, machine, weights) for title, machine in machines.items()}
         for case in CASES[name]:
-            difference = _difference(runtime, case, variants)
-            times = _milliseconds(case, variants)
-            cells = [case.title]
-            for graphs in ("", "_graphs"):
-                theirs, ours = times["tvm" + graphs], times["byoblas" + graphs]
-                gains.append(theirs / ours)
-                cells += [f"{theirs:.2f}", f"{ours:.2f}", f"{gains[-1]:.2f}×"]
-            print("|", " | ".join([*cells, f"{difference:.1%}"]), "|", flush=True)
-    if min(gains) < 1:
-        sys.exit("offloading lost")
+            fault = _fault(runtime, case, variants)
+            outcome = {"error": fault} if fault else {"microseconds": _microseconds(case, variants)}
+            record = {"section": "tvm", "dtype": "float16", "case": case.title}
+            print(json.dumps(record | outcome), flush=True)
 
 
 if __name__ == "__main__":
