@@ -64,8 +64,8 @@ def _command(section: str, arguments: argparse.Namespace) -> tuple[list[str], di
     # The package that was built beside the binary, and in the bundle its dependency too.
     sites = [binary.parents[1] / name for name in ("contrib/python/site", "external/tvm_ffi/site")]
     path = os.pathsep.join([*map(str, sites), *sys.path])
-    script = [sys.executable, Path(__file__).parent / _SCRIPTS[section]]
-    return script + (arguments.tvm if section == "tvm" else []), {"PYTHONPATH": path}
+    script = [sys.executable, str(Path(__file__).parent / _SCRIPTS[section])]
+    return script + ([*map(str, arguments.tvm)] if section == "tvm" else []), {"PYTHONPATH": path}
 
 
 def _run_section(section: str, arguments: argparse.Namespace, path: Path) -> None:

@@ -180,10 +180,12 @@ def main() -> None:
         weights = tvm_ffi.Array([runtime.upload(w) for w in random_weights(shapes, "float16")])
         variants = {title: Model(runtime, machine, weights) for title, machine in machines.items()}
         for case in CASES[name]:
-            fault = _fault(runtime, case, variants)
-            outcome = {"error": fault} if fault else {"microseconds": _microseconds(case, variants)}
-            record = {"section": "tvm", "dtype": "float16", "case": case.title}
-            print(json.dumps(record | outcome), flush=True)
+            record: dict[str, Any] = {"section": "tvm", "dtype": "float16", "case": case.title}
+            if fault := _fault(runtime, case, variants):
+                record["error"] = fault
+            else:
+                record["microseconds"] = _microseconds(case, variants)
+            print(json.dumps(record), flush=True)
 
 
 if __name__ == "__main__":

@@ -116,10 +116,10 @@ bool ReluKeepsNan(const Variant& variant, const DeviceInfo& device) {
          std::ranges::count(kTried, variant.id) > 0;
 }
 
-// In 12.4, a handle that has had a workspace on the per-thread stream refuses every later one.
 // 6288786, from CUDA 13.3 on.
 bool HeuristicMayRuinCaptures(const DeviceInfo& device) { return IsRelease(device, 130400); }
 
+// In 12.4, a handle that has had a workspace on the per-thread stream refuses every later one.
 bool TakesWorkspace(cudaStream_t stream) {
   return stream != cudaStreamPerThread || lt().cublasLtGetVersion() / 100 != 1204;
 }

@@ -13,7 +13,7 @@ using runtime::View;
 
 // Sizes are ints, with room to round them up and to count them in bytes.
 constexpr int64_t kMaxSize = 1 << 28;
-// A thread of the epilogue steps over up to 64 rows at once, by a 32-bit count of bytes.
+// A thread of the epilogue steps over up to 128 rows at once, by a 32-bit count of bytes.
 constexpr int64_t kMaxOutputPitch = 1 << 23;
 constexpr int64_t kMaxTmaStride = int64_t{1} << 38;
 constexpr int kVectorElements = 16 / kElementBytes;

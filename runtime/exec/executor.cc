@@ -252,7 +252,7 @@ std::shared_ptr<const Plan> Executor::FindOrMakePlan(ThreadState& thread,
     try {
       plan = make(Tuner::Mode::kFollow, capturing ? Purpose::kOpenCapture : Purpose::kLaterCapture);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kUnavailable) throw;
+      if (error.kind() != ErrorKind::kUnavailable && error.kind() != ErrorKind::kOutOfMemory) throw;
       plan = std::make_shared<Plan>(*launched);
     }
   }

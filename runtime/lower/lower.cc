@@ -250,7 +250,12 @@ class Lowering : private Values {
       return IsOutput(value);
     };
     const auto is_overwritten = [&](const View* view) { return binding_.IsOverwritten(*view); };
+    // A part that is not aligned would cost far more than its copy.
+    const auto is_aligned = [&](int value) {
+      return ShapeOf(value).back() * SizeOf(matmul.Factors().front()->type) % kMaxAlignment == 0;
+    };
     return split.outputs.size() <= kMaxMergedProducts &&
+           std::ranges::all_of(split.outputs, is_aligned) &&
            std::ranges::any_of(split.outputs, is_output) &&
            std::ranges::none_of(matmul.Factors(), is_overwritten) && !matmul.residual_overwritten();
   }

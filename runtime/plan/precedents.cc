@@ -37,6 +37,18 @@ void Rename(Step& step, const Renaming& renaming) {
               [&](Role /*role*/, View& view) { view.slot = RenameSlot(renaming, view.slot); });
 }
 
+// Steps compare equal whatever the signs of their zeros, but do not give the same results.
+bool HasZeroConstant(const Step& step) {
+  if (const auto* matmul = std::get_if<MatmulStep>(&step)) {
+    return std::ranges::any_of(matmul->products,
+                               [](const Product& product) { return product.epilogue.alpha == 0; });
+  }
+  const auto* elementwise = std::get_if<ElementwiseStep>(&step);
+  return elementwise != nullptr && std::ranges::any_of(elementwise->program, [](Instruction each) {
+           return each.opcode == Opcode::kConstant && each.constant == 0;
+         });
+}
+
 // The slots of `later` that stand for those of `earlier`, if they pair off and are of the same
 // kinds.
 std::optional<Renaming> PairSlots(const Step& earlier, const Step& later, const Slots& slots) {
@@ -92,6 +104,7 @@ std::optional<std::vector<Task>> Precedents::Follow(const Task& task, Slots& slo
 
 void Precedents::Add(const Task& task, const std::vector<Task>& parts, const Slots& slots,
                      size_t first_new) {
+  if (HasZeroConstant(task.step)) return;
   std::vector<int> temporaries;
   for (size_t slot = first_new; slot < slots.size(); ++slot) {
     // A converted constant is known by its content, which a repeat would not share.

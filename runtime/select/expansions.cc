@@ -37,6 +37,7 @@ std::vector<Task> ExpandProducts(const Task& task, MatmulStep step) {
     const bool is_known = parts.size() < task.nodes_of_products.size();
     parts.push_back({step, is_known ? task.nodes_of_products[parts.size()] : task.nodes});
   }
+  parts.back().reason = "no kernel takes these products of one input at once";
   return parts;
 }
 

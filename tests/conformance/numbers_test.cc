@@ -104,6 +104,16 @@ TEST(Sums, StayInF32HoweverKIsSplit) {
   }
 }
 
+TEST(Zeros, KeepTheirSignsInStepsThatAreOtherwiseTheSame) {
+  Case c;
+  const Edge x = c.Add(kF32, {4}, {.values = {1}});
+  for (const double zero : {0.0, -0.0}) c.Output(c.Apply("byoblas.scale", {x}, {.factor = zero}));
+  const Call call(c);
+  const Bytes outputs = call.Run(call.Load());
+  EXPECT_FALSE(std::signbit(call.Values(outputs, 0).at(0)));
+  EXPECT_TRUE(std::signbit(call.Values(outputs, 1).at(0)));
+}
+
 TEST(Sums, OfInt8AreExact) {
   // The last shape's sums pass 2^24, where f32 starts to skip integers.
   for (const Shape& shape : std::vector<Shape>{{3, 8}, {2, 3, 8}, {70'000, 8}, {3, 4099}}) {

@@ -3,10 +3,13 @@
 //
 // Only a card computes values. Without ON_CARD, the driver's test double takes the same launches,
 // which proves that they reach everything, and the CPU back end shows that the reference is right.
+//
+// For slow tools such as racecheck, VARIANTS_EVERY=N makes only every Nth run.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <set>
@@ -217,6 +220,7 @@ class Variants : public testing::Test {
     std::vector<std::string> names;
     for (const auto& candidate : offer.candidates) {
       names.push_back(candidate->traits().name);
+      if (candidates_++ % every_ != 0) continue;
       SCOPED_TRACE(c.name + ": " + names.back());
       try {
         const std::vector<Bytes> outputs =
@@ -238,13 +242,14 @@ class Variants : public testing::Test {
       GTEST_SKIP() << "this build has only compressed PTX, whose kernels cannot be listed";
     }
     const std::set<std::string> names = KernelsIn(image);
+    std::cout << runs_ << " runs launched " << runner_.launched().size() << " of " << names.size()
+              << " kernels on " << card_.model << '\n';
+    if (every_ > 1) return;
     for (const std::string& name : names) {
       EXPECT_TRUE(runner_.launched().contains(LoadFunction(device_, image, name.c_str())))
           << "no case launched " << name;
     }
     EXPECT_EQ(runner_.launched().size(), names.size());
-    std::cout << runs_ << " runs launched " << runner_.launched().size() << " of " << names.size()
-              << " kernels on " << card_.model << '\n';
   }
 
   runtime::Device& device_ = runtime::OpenDevice({kDLCUDA, 0});
@@ -252,6 +257,9 @@ class Variants : public testing::Test {
   const DeviceInfo& card_ = device_.Locate(nullptr).info();
   runtime::ThreadDeviceState state_{device_};
   StepRunner runner_{state_};
+  const char* const every_text_ = std::getenv("VARIANTS_EVERY");
+  const int every_ = every_text_ != nullptr ? std::stoi(every_text_) : 1;
+  int candidates_ = 0;
   int runs_ = 0;
 };
 

@@ -148,6 +148,11 @@ TEST_F(Lowering, ThePartsOfAProductAreWrittenStraightToTheOutputs) {
   }
 }
 
+TEST_F(Lowering, PartsThatWouldNotBeAlignedAreCopiedFromOneProduct) {
+  EXPECT_THAT(Steps(b_.Split(b_.Matmul(Input({4, 64}), Input({64, 48})), {1, 47})),
+              ElementsAre("matmul float16 4x48x64", "copy float16 [4, 1]", "copy float16 [4, 47]"));
+}
+
 TEST(Expression, OneThatNoKernelCouldHoldIsRefused) {
   Slots slots;
   const View x = NewArgument(slots, DType::kF32, {4});
