@@ -46,12 +46,14 @@ def _command(sections: str) -> str:
     return f"```sh\npython3 bench/suite.py results --sections {sections}\n```"
 
 
-def _introduction(results: Results) -> Iterable[str]:
+def _introduction(cards: list[Results]) -> Iterable[str]:
+    results, *others = cards
     names = ("byoblas", "cuBLASLt", "PyTorch")
     setting = [f"{name} {results.versions[name]}" for name in names if name in results.versions]
     yield "# Results"
     yield f"Measured on one {results.versions.get('card', 'card')}, with {', '.join(setting)}."
-    yield "A table that names another card has a run on that one too."
+    for other in others:
+        yield f"Figures that say so are from a run on one {other.versions['card']}."
     yield """
 Every figure is a speed-up: the peer's time over ours, so that below 1× byoblas loses. Unless it has
 a †, it is from one run of the suite, and is a geometric mean over its cases in f16 and bf16. Shapes
@@ -100,8 +102,9 @@ def _gated_blocks(cards: list[Results]) -> Iterable[str]:
     yield """
 ## What do a block's norm, gate and residual cost?
 
-About nothing. These are wall times of whole gated blocks, with default options, against only their
-matmuls, by cuBLASLt in a CUDA graph. Each figure covers six widths, from 512 to 4,096.
+Up to 128 rows, less than our matmuls save. These are wall times of whole gated blocks, with default
+options, against only their matmuls, by cuBLASLt in a CUDA graph. Each figure covers six widths,
+from 512 to 4,096.
 """
     yield table(
         ["Card", *(f"m = {m}" for m in lengths), "All", "The worst"],
@@ -170,8 +173,8 @@ def _stacks(results: Results) -> Iterable[str]:
     yield """
 ## Is a stack of feed-forward blocks faster than in PyTorch?
 
-Yes at small batch, and not at large. These are wall times of one graph with stable weights and no
-attention, against the fastest of eager PyTorch, a CUDA graph and `torch.compile`.
+Yes, except for wide blocks at large batch. These are wall times of one graph with stable weights
+and no attention, against the fastest of eager PyTorch, a CUDA graph and `torch.compile`.
 """
     yield table(
         ["Stack", "m = 1", "m = 16", "m = 512", "m = 512, best options"],
@@ -182,7 +185,7 @@ attention, against the fastest of eager PyTorch, a CUDA graph and `torch.compile
     )
     yield _command("stacks")
     yield """
-The options tried are `capture` and autotuning. Llama's figures at m = 1 flatter us in a run where
+The options tried are `capture` and autotuning. The figures at m = 1 flatter us in a run where
 [`torch.compile` tunes badly](benchmarks.md#what-limits-the-figures).
 """
 
@@ -217,7 +220,7 @@ def _large_batches(results: Results) -> Iterable[str]:
     yield """
 ## Do large GEMMs gain?
 
-Hardly: byoblas calls cuBLASLt for them, so [autotuning](tuning.md) gains only what its heuristic
+Hardly: byoblas calls cuBLASLt for most, so [autotuning](tuning.md) gains only what its heuristic
 misses. These are GPU times against a bare `cublasLtMatmul`.
 """
     yield table(
@@ -232,7 +235,9 @@ misses. These are GPU times against a bare `cublasLtMatmul`.
 
 def _losses(results: Results) -> Iterable[str]:
     rows = [
-        ("The ten other shapes, not marked stable", "cuBLASLt", "further", OURS, CUBLASLT),
+        ("A matmul of the sweep", "cuBLASLt", "sweep", OURS, CUBLASLT),
+        ("A large GEMM", "cuBLASLt", "large", OURS, CUBLASLT),
+        ("A model under `install()`", "TVM with cuBLAS", "tvm", INSTALLED, TVM_GRAPHS),
         ("A large GEMM with exact GELU", "cuBLASLt's tanh GELU", "gelu", OURS, "cuBLASLt tanh"),
         ("A stack with default options", "PyTorch", "stacks", STABLE, PYTORCH),
         ("Host time of a call that goes to cuBLASLt", "The bare call", "fresh", VENDOR, CUBLASLT),
@@ -240,13 +245,12 @@ def _losses(results: Results) -> Iterable[str]:
     yield """
 ## Where does byoblas lose?
 
-On [some single matmuls](results-appendix.md#the-sweep-behind-a-foreign-kernel-gpu-µs), on whole
-blocks above 16 rows, under `torch.compile` and on the CPU. Rows without a † give the worst case of
-the run.
+On [some single matmuls](results-appendix.md#the-sweep-behind-a-foreign-kernel-gpu-µs), under
+`torch.compile` and on the CPU. Rows without a † give the worst case of the run.
 """
     measured = [[work, against, _worst(results, *contest)] for work, against, *contest in rows]
     yield table(["Work", "Against", "Speed-up"], [*recorded.LOSSES, *measured])
-    yield _command("further gelu stacks fresh")
+    yield _command("sweep large gelu stacks fresh")
     yield """
 The appendix has [the setting of each † row](results-appendix.md#measured-on-release-01). Where our
 matmul kernels lose, the [option](options.md) `kernels=0` sends every matmul to cuBLASLt. Where a
@@ -259,7 +263,7 @@ def document(cards: list[Results]) -> str:
     results = cards[0]
     return page(
         [
-            *_introduction(results),
+            *_introduction(cards),
             *_matmuls_in_a_model(cards),
             *_small_matmuls(results),
             *_gated_blocks(cards),
