@@ -182,16 +182,16 @@ void LaunchKernel(const DeviceInfo& device, const KernelLaunch& launch, CUstream
 
 void EncodeTensorMap(const runtime::BoxedTensor& tensor, const void* data,
                      runtime::TensorMap& map) {
-  static_assert(sizeof(map) == sizeof(CUtensorMap));
+  CUtensorMap encoded;  // The driver's type is more aligned than a kernel needs.
   constexpr std::array<cuuint32_t, 3> kEveryElement = {1, 1, 1};
   const std::array<cuuint32_t, 3> box = {64, tensor.box_rows, 1};
-  Check(
-      driver().cuTensorMapEncodeTiled(
-          reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_UINT16, tensor.sizes.size(),
-          const_cast<void*>(data), tensor.sizes.data(), tensor.strides.data(), box.data(),
-          kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-          CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-      "describe a tensor to TMA");
+  Check(driver().cuTensorMapEncodeTiled(
+            &encoded, CU_TENSOR_MAP_DATA_TYPE_UINT16, tensor.sizes.size(), const_cast<void*>(data),
+            tensor.sizes.data(), tensor.strides.data(), box.data(), kEveryElement.data(),
+            CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe a tensor to TMA");
+  map = std::bit_cast<runtime::TensorMap>(encoded);
 }
 
 std::unique_ptr<runtime::Recorder> NewNodeRecorder(const DeviceInfo& device) {

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <limits>
 #include <string>
 #include <vector>
@@ -109,7 +110,9 @@ TEST(Zeros, KeepTheirSignsInStepsThatAreOtherwiseTheSame) {
   const Edge x = c.Add(kF32, {4}, {.values = {1}});
   for (const double zero : {0.0, -0.0}) c.Output(c.Apply("byoblas.scale", {x}, {.factor = zero}));
   const Call call(c);
-  const Bytes outputs = call.Run(call.Load());
+  const Graph graph = call.Load();
+  if (!CanRun(graph, call)) return;
+  const Bytes outputs = call.Run(graph);
   EXPECT_FALSE(std::signbit(call.Values(outputs, 0).at(0)));
   EXPECT_TRUE(std::signbit(call.Values(outputs, 1).at(0)));
 }
