@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/common/limits.h"
+
 namespace byoblas::kernels::hopper {
 namespace {
 
@@ -11,16 +13,10 @@ using runtime::Product;
 using runtime::Role;
 using runtime::View;
 
-// Sizes are ints, with room to round them up and to count them in bytes.
-constexpr int64_t kMaxSize = 1 << 28;
 // A thread of the epilogue steps over up to 128 rows at once, by a 32-bit count of bytes.
 constexpr int64_t kMaxOutputPitch = 1 << 23;
 constexpr int64_t kMaxTmaStride = int64_t{1} << 38;
 constexpr int kVectorElements = 16 / kElementBytes;
-
-bool IsDense(const View& view, size_t axis) {
-  return view.shape[axis] == 1 || view.strides[axis] == 1;
-}
 
 // Whether every row along the axis `inner` starts at a multiple of this many elements in memory.
 bool RowsStartAt(const View& view, size_t inner, int elements) {

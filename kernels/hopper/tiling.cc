@@ -5,6 +5,8 @@
 #include <sstream>
 #include <utility>
 
+#include "kernels/common/limits.h"
+
 namespace byoblas::kernels::hopper {
 namespace {
 
@@ -12,8 +14,6 @@ constexpr int kMaxGridRows = 65535;
 constexpr int kMaxBoxSide = 256;
 // Of an output whose k is spread, which keeps the sizes of its parts within an int.
 constexpr double kMaxSpreadBytes = 1 << 20;
-// The shared memory that CUDA takes for each block.
-constexpr int kReservedBytes = 1024;
 
 int WidthFor(int block_m) {
   const auto* found = std::ranges::lower_bound(kWidths, block_m);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/common/family.h"
+#include "kernels/common/limits.h"
 #include "kernels/small_batch/arguments.h"
 #include "kernels/small_batch/rules.h"
 #include "kernels/small_batch/tiling.h"
@@ -24,17 +25,10 @@ using runtime::Ordering;
 using runtime::Product;
 using runtime::View;
 
-// Sizes are ints, with room to round them up and to count them in bytes.
-constexpr int64_t kMaxSize = 1 << 28;
-
 KernelFamily Kernels() {
   return {.name = "matmul",
           .image = {byoblas_small_batch_kernels, byoblas_small_batch_kernels_size},
           .least_architecture = 80};
-}
-
-bool IsDense(const View& view, size_t axis) {
-  return view.shape[axis] == 1 || view.strides[axis] == 1;
 }
 
 // Whether every row along the axis `inner` is made of whole, aligned 16-byte vectors.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/common/limits.h"
+
 namespace byoblas::kernels::small_batch {
 namespace {
 
@@ -52,7 +54,6 @@ Tiling Resident(const Problem& problem, int block_m, int tiles, int steps, bool 
 // few to keep the memory bus busy.
 std::optional<Tiling> Streaming(const Problem& problem, const DeviceInfo& device, int tiles,
                                 int slices, int split) {
-  constexpr size_t kReservedBytes = 1024;  // The shared memory that CUDA takes for each block.
   Tiling tiling = {.block_m = BlockMOf(problem), .tiles = tiles, .split = split, .slices = slices};
   const int chunks = CeilDiv(problem.k, slices * kWarpK * split);
   const int most = std::clamp(chunks, 2, kMaxStages);
