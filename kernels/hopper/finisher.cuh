@@ -21,10 +21,11 @@ class Finisher {
   // Only after griddepcontrol.wait.
   __device__ void Load() { epilogue_.Load(); }
 
+  // The loading warps have exited by now, and so do not count at its barriers.
   __device__ void Run(const float4 (&sums)[kGroups]) {
-    MeetWarpgroups(args_.blocking);
+    __syncthreads();
     Store(sums);
-    MeetWarpgroups(args_.blocking);
+    __syncthreads();
     if (args_.blocking.split > 1) exchange_.SendAndReceive();
 #pragma unroll 1
     do {

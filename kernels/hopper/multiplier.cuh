@@ -37,10 +37,7 @@ __device__ void MultiplyStage(const Arguments& args, const Stage& stage, int off
 }
 
 // The tensor cores should have the next chunk's instructions before they end this one's, so a stage
-// is handed back one chunk late. But if the next is not there yet, the loader needs it at once.
-//
-// Each warp decides that for itself. PTX wants a warpgroup's warps to execute the same wait, so
-// this rests on sm_90's machine code, in which they wait separately.
+// is handed back one chunk late.
 template <typename T, bool kKMajor, int kGroups>
 __device__ void MultiplyChunks(const Arguments& args, Shared memory, int warpgroup, int chunks,
                                float4 (&sums)[kGroups]) {
@@ -68,14 +65,9 @@ __device__ void MultiplyChunks(const Arguments& args, Shared memory, int warpgro
       left_in_lap = args.blocking.stages;
       parity ^= 1;
     }
-    const bool is_full = __all_sync(~0u, HasPhaseEnded(stage.full(), parity));
     AwaitWgmmas<1>();
     if (is_first_lane && held != kNothing) Arrive(held);
     held = empty;
-    if (is_full || __all_sync(~0u, HasPhaseEnded(stage.full(), parity))) continue;
-    AwaitWgmmas<0>();
-    if (is_first_lane) Arrive(held);
-    held = kNothing;
     AwaitPhase(stage.full(), parity);
   }
   AwaitWgmmas<0>();

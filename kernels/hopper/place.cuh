@@ -35,11 +35,6 @@ struct Place {
   int chunks;
 };
 
-// The barrier of the warpgroups, without the loading warps.
-__device__ inline void MeetWarpgroups(const Blocking& blocking) {
-  asm volatile("bar.sync 1, %0;" ::"r"(blocking.warpgroups * kWarpgroupThreads) : "memory");
-}
-
 // Where all warps first meet, once the barriers in shared memory are ready. Blocks that split k
 // need not know that of each other until they exchange their sums.
 __device__ inline void MeetAtStart(const Blocking& blocking) {
