@@ -12,6 +12,7 @@
 #include "contrib/rocm/provider.h"
 #include "kernels/general/provider.h"
 #include "kernels/hopper/provider.h"
+#include "kernels/quantized/provider.h"
 #include "kernels/rows/provider.h"
 #include "kernels/small_batch/provider.h"
 #include "runtime/backend/backend.h"
@@ -22,12 +23,13 @@ std::span<const Backend> Backends() {
   static const auto& backends = *new std::vector<Backend>{
       {
           .devices = cpu::Devices(),
-          .providers = {cpu::BlasProvider(), cpu::GeneralProvider()},
+          .providers = {cpu::FewRowsProvider(), cpu::BlasProvider(), cpu::GeneralProvider()},
       },
       {
           .devices = cuda::Devices(),
-          .providers = {kernels::SmallBatchProvider(), kernels::HopperProvider(),
-                        cublas::LtProvider(), kernels::RowsProvider(), kernels::GeneralProvider()},
+          .providers = {kernels::SmallBatchProvider(), kernels::QuantizedProvider(),
+                        kernels::HopperProvider(), cublas::LtProvider(), kernels::RowsProvider(),
+                        kernels::GeneralProvider()},
           .handles = {&cublas::LtKind(), &cublas::BlasKind(cublas::MathMode::kDefault),
                       &cublas::BlasKind(cublas::MathMode::kTensorCore),
                       &cublas::BlasKind(cublas::MathMode::kTf32), cuda::NewDnnKind(),

@@ -18,7 +18,7 @@ exec {python} -m pytest -q -c /dev/null --rootdir=. -p no:cacheprovider \\
 END
 """
 
-def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env = {}, pytorch = False, tags = [], **kwargs):
+def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env = {}, pytorch = False, oracles = False, tags = [], **kwargs):
     """Runs pytest from the root of the runfiles, with the packages of third_party/python.txt.
 
     One tagged `gpu` runs with the machine's own python3 (3.12, with pytest and the
@@ -31,6 +31,7 @@ def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env
       imports: folders for PYTHONPATH, from the root.
       env: variables to set, in the bundle too.
       pytorch: run with the packages of third_party/pytorch.lock instead, which have no TVM.
+      oracles: with `pytorch`, add the packages of third_party/oracles.txt.
       tags: as for any test.
       **kwargs: passed to the sh_test.
     """
@@ -41,6 +42,8 @@ def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env
     elif pytorch:
         python, packages = "external/pytorch/python.sh", ["@pytorch//:python.sh", "@tvm_ffi//:python"]
         imports = imports + ["external/tvm_ffi/site"]
+        if oracles:
+            python, packages = "external/oracles/with.sh " + python, packages + ["@oracles//:with.sh"]
     else:
         python, packages = "external/python/python.sh", ["@python//:python.sh"]
     native.genrule(

@@ -3,15 +3,17 @@
 #   ./run                  all the tests
 #   ./run byoblas ARGS...  the command-line tool
 #   ./run bench ARGS...    the benchmark suite
+#   ./run quantized        the benchmark of quantised weights
 #   ./run load             two minutes of load, with the card to itself
 set -uo pipefail
 root=$(dirname "$(readlink -f "$0")")
 case ${1:-test} in
   byoblas) exec "$root/contrib/cli/byoblas" "${@:2}" ;;
   bench) cd "$root" && exec python3 bench/suite.py "${@:2}" ;;
+  quantized) PYTHONPATH=$root/contrib/python/site:$root/external/tvm_ffi/site:${PYTHONPATH:-} exec python3 "$root/bench/quantized.py" "${@:2}" ;;
   load) cd "$root" && exec tests/load/load "${@:2}" ;;
   test) cd "$root" || exit ;;
-  *) sed -n '3,6s/^# *//p' "$0" >&2 && exit 2 ;;
+  *) sed -n '3,7s/^# *//p' "$0" >&2 && exit 2 ;;
 esac
 
 TEST_TMPDIR=$(mktemp -d)

@@ -112,7 +112,7 @@ void BindTensorFiles(std::vector<Argument>& arguments, const Keys& keys, const R
 // Matrices after the first input are taken for weights, and are small enough that values keep
 // their size from layer to layer and do not overflow f16. Fp8 has no range to spare for that.
 double Amplitude(DLDataType dtype, const Shape& shape, size_t index) {
-  if (dtype.code == kDLInt) return 8;
+  if (dtype.code == kDLInt || dtype.code == kDLUInt) return 8;
   if (index == 0 || shape.size() < 2 || dtype.bits == 8) return 1;
   const int64_t longer = std::max({shape.back(), shape[shape.size() - 2], int64_t{3}});
   return std::sqrt(3 / static_cast<double>(longer));

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "runtime/base/codes.h"
 #include "runtime/base/element.h"
 #include "runtime/files/small_float.h"
 
@@ -33,7 +34,20 @@ void WithElement(runtime::DType type, const Visitor& visit) {
       return visit(int8_t{});
     case kI32:
       return visit(int32_t{});
+    case kU8:
+    case kU32:
+    case kE8M0:
+      __builtin_unreachable();  // No program is given a storage type.
   }
+}
+
+// WithElement for the scales and zeros of a quantised weight, which may have a storage type.
+template <typename Visitor>
+void WithStoredElement(runtime::DType type, const Visitor& visit) {
+  if (type == runtime::DType::kU8) return visit(uint8_t{});
+  if (type == runtime::DType::kU32) return visit(uint32_t{});
+  if (type == runtime::DType::kE8M0) return visit(runtime::Float8E8M0{});
+  WithElement(type, visit);
 }
 
 template <typename T, typename Element>
@@ -78,7 +92,7 @@ void Transfer(const From* from, int64_t from_stride, To* to, int64_t to_stride, 
 
 template <typename T>
 void Load(const Run& run, T* values) {
-  WithElement(run.type, [&]<typename Element>(Element) {
+  WithStoredElement(run.type, [&]<typename Element>(Element) {
     Transfer(reinterpret_cast<const Element*>(run.first), run.stride, values, 1, run.count,
              [](Element element) { return Widen<T>(element); });
   });

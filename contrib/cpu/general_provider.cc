@@ -4,6 +4,7 @@
 #include <numbers>
 #include <span>
 
+#include "contrib/cpu/decoder.h"
 #include "contrib/cpu/elements.h"
 #include "contrib/cpu/providers.h"
 
@@ -222,6 +223,9 @@ runtime::Offer OfferLoop(const runtime::Request& request) {
     if (step->wide()) return {{std::make_shared<Elementwise<double>>(*step)}};
     return {{std::make_shared<Elementwise<float>>(*step)}};
   }
+  if (const auto* step = std::get_if<runtime::DequantizeStep>(&request.step)) {
+    return {{ImplementDequantize(*step)}};
+  }
   return {{std::make_shared<Normalize>(std::get<NormStep>(request.step))}};
 }
 
@@ -229,7 +233,7 @@ runtime::Offer OfferLoop(const runtime::Request& request) {
 
 runtime::Provider GeneralProvider() {
   using enum runtime::StepKind;
-  return {.abilities = {.steps = {kNorm, kElementwise}}, .offer = OfferLoop};
+  return {.abilities = {.steps = {kNorm, kElementwise, kDequantize}}, .offer = OfferLoop};
 }
 
 }  // namespace byoblas::cpu

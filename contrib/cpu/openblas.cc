@@ -10,13 +10,15 @@
 
 #include "contrib/cpu/openblas_memory.h"
 
-// The parts of its constructor and fork handler, which no header declares.
+// The parts of its constructor and fork handler, and the way to its workers, which no header
+// declares.
 extern "C" {
 void openblas_read_env();
 void gotoblas_dynamic_init();
 int blas_get_cpu_number();
 int blas_thread_init();
 int blas_thread_shutdown_();
+int gotoblas_pthread(int threads, void (*routine)(void*), void* argument, int stride);
 extern int blas_cpu_number;   // How many threads a product may use, its caller included.
 extern int blas_num_threads;  // How many there are, counted likewise.
 }
@@ -122,6 +124,20 @@ BlasTurn::~BlasTurn() {
   if (workers_ == 0) return;
   busy_workers -= workers_;
   busy_workers.notify_one();
+}
+
+void BlasTurn::Share(int64_t pieces, const void* context,
+                     void (*work)(const void*, int64_t)) const {
+  std::atomic<int64_t> left;
+  auto take_pieces = [&] {
+    for (int64_t taken = 0; (taken = left--) > 0;) work(context, pieces - taken);
+  };
+  left = pieces;
+  const auto threads =
+      static_cast<int>(workers_started ? std::min<int64_t>(workers_ + 1, pieces) : 1);
+  if (threads == 1) return take_pieces();
+  gotoblas_pthread(
+      threads, [](void* take) { (*static_cast<decltype(take_pieces)*>(take))(); }, &take_pieces, 0);
 }
 
 // The shortcut that OpenBLAS 0.3.30 takes for sgemm on Arm's matrix extension gives wrong results.

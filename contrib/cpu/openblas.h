@@ -4,6 +4,8 @@
 // takes those parts out, and this and openblas_memory.h take their place.
 #pragma once
 
+#include <cstdint>
+
 namespace byoblas::cpu {
 
 // Held around each call of OpenBLAS. It sleeps while the library is full or the process is forking,
@@ -15,7 +17,17 @@ class BlasTurn {
   BlasTurn& operator=(const BlasTurn&) = delete;
   ~BlasTurn();
 
+  // Calls `work(piece)` for each piece from 0 on, on this thread and on OpenBLAS's workers. It may
+  // not throw.
+  template <typename Work>
+  void Share(int64_t pieces, const Work& work) const {
+    Share(pieces, &work,
+          [](const void* context, int64_t piece) { (*static_cast<const Work*>(context))(piece); });
+  }
+
  private:
+  void Share(int64_t pieces, const void* context, void (*work)(const void*, int64_t)) const;
+
   int workers_;
 };
 

@@ -26,6 +26,10 @@ cudaDataType_t NativeType(DType type) {
       return CUDA_R_8I;
     case DType::kI32:
       return CUDA_R_32I;
+    case DType::kU8:
+    case DType::kU32:
+    case DType::kE8M0:
+      break;  // The provider is offered no storage type.
   }
   __builtin_unreachable();
 }

@@ -32,6 +32,10 @@ DataType NativeType(runtime::DType type) {
       return DataType::kI8;
     case runtime::DType::kI32:
       return DataType::kI32;
+    case runtime::DType::kU8:
+    case runtime::DType::kU32:
+    case runtime::DType::kE8M0:
+      break;  // The provider is offered no storage type.
   }
   __builtin_unreachable();
 }

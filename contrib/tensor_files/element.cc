@@ -54,7 +54,21 @@ void StoreInteger(double value, void* to) {
   Put(static_cast<T>(static_cast<int64_t>(wrapped)), to);
 }
 
-constexpr std::array<ElementType, 8> kTypes = {{
+// An e8m0 is the exponent of an f32.
+constexpr int kExponentBias = 127;
+constexpr uint8_t kNanExponent = 255;
+
+double LoadPowerOfTwo(const void* from) {
+  const auto bits = Get<uint8_t>(from);
+  return bits == kNanExponent ? NAN : std::ldexp(1, bits - kExponentBias);
+}
+
+void StorePowerOfTwo(double value, void* to) {
+  const double biased = std::clamp(std::logb(value) + kExponentBias, 0.0, kNanExponent - 1.0);
+  Put(std::isfinite(value) ? static_cast<uint8_t>(biased) : kNanExponent, to);
+}
+
+constexpr std::array<ElementType, 11> kTypes = {{
     {{kDLFloat, 64, 1}, "F64", "f8", LoadNative<double>, StoreFloat<double>},
     {{kDLFloat, 32, 1}, "F32", "f4", LoadNative<float>, StoreFloat<float>},
     {{kDLFloat, 16, 1}, "F16", "f2", LoadSmall<Float16>, StoreFloat<Float16>},
@@ -63,6 +77,9 @@ constexpr std::array<ElementType, 8> kTypes = {{
     {{kDLFloat8_e5m2, 8, 1}, "F8_E5M2", "", LoadSmall<Float8E5M2>, StoreFloat<Float8E5M2>},
     {{kDLInt, 8, 1}, "I8", "i1", LoadNative<int8_t>, StoreInteger<int8_t>},
     {{kDLInt, 32, 1}, "I32", "i4", LoadNative<int32_t>, StoreInteger<int32_t>},
+    {{kDLUInt, 8, 1}, "U8", "u1", LoadNative<uint8_t>, StoreInteger<uint8_t>},
+    {{kDLUInt, 32, 1}, "U32", "u4", LoadNative<uint32_t>, StoreInteger<uint32_t>},
+    {{kDLFloat8_e8m0fnu, 8, 1}, "F8_E8M0", "", LoadPowerOfTwo, StorePowerOfTwo},
 }};
 
 const ElementType* Find(std::string_view ElementType::* spelling, std::string_view name) {

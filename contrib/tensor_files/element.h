@@ -1,4 +1,4 @@
-// The eight element types, to and from double. The small floats are the CPU back end's too, so a
+// The element types, to and from double. The small floats are the CPU back end's too, so a
 // test of rounding needs the independent reference in tests/conformance/support/element.h.
 #pragma once
 
@@ -17,6 +17,7 @@ struct ElementType {
   // Exact. The address needs no alignment.
   double (*load)(const void* from);
   // Rounds to nearest even; fp8 saturates. Integers truncate and wrap, with 0 for NaN and infinity.
+  // An e8m0 takes the exponent alone.
   void (*store)(double value, void* to);
 
   [[nodiscard]] size_t size() const { return dtype.bits / 8U; }

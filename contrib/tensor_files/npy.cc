@@ -97,9 +97,9 @@ struct Header {
 };
 
 [[noreturn]] void FailType(const std::string& got) {
-  throw std::invalid_argument("has " + got +
-                              "; expected float64, float32, float16, int8 or int32 " +
-                              "(bfloat16 and fp8 need a safetensors file)");
+  throw std::invalid_argument(
+      "has " + got + "; expected float64, float32, float16, int8, int32, uint8 or uint32 " +
+      "(bfloat16 and fp8 need a safetensors file)");
 }
 
 Header ParseHeader(std::string_view text) {

@@ -154,8 +154,10 @@ HostTensor SafetensorsFile::Read(const std::string& name) const {
   const Entry& entry = entries_.at(name);
   const ElementType* type = FindSafetensorsType(entry.dtype);
   if (type == nullptr) {
-    throw FileError(path(), "tensor '" + name + "' has type " + entry.dtype +
-                                "; expected F64, F32, F16, BF16, F8_E4M3, F8_E5M2, I8 or I32");
+    throw FileError(
+        path(),
+        "tensor '" + name + "' has type " + entry.dtype +
+            "; expected F64, F32, F16, BF16, F8_E4M3, F8_E5M2, F8_E8M0, I8, I32, U8 or U32");
   }
   HostTensor tensor(type->dtype, entry.shape);
   file_.Read(data_start_ + entry.begin, tensor.bytes());

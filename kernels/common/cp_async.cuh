@@ -40,6 +40,12 @@ __device__ void CopyAsync(Shared to, const std::byte* from, bool inside) {
   }
 }
 
+// Starts to copy the first `bytes` of a vector, up to all 16, and zeros for the rest.
+__device__ inline void CopyFirstBytesAsync(Shared to, const std::byte* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+               : "memory");
+}
+
 __device__ inline void CommitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most `kPending` of this thread's groups of copies are in flight.

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "kernels/common/enumerators.cuh"
+#include "runtime/base/codes.h"
 #include "runtime/base/element.h"
 
 namespace byoblas::kernels {
@@ -46,7 +47,7 @@ __device__ uint32_t Pack(float2 pair) {
 // Calls `visit` with a value of the C++ type that stores `type`.
 template <typename Visitor>
 __device__ __forceinline__ auto WithElement(DType type, Visitor visit) {
-  static_assert(CountEnumerators<DType>() == 8, "a new DType needs a case here");
+  static_assert(CountEnumerators<DType>() == 11, "a new DType needs a case here");
   switch (type) {
     case DType::kF16:
       return visit(__half());
@@ -63,9 +64,21 @@ __device__ __forceinline__ auto WithElement(DType type, Visitor visit) {
     case DType::kI8:
       return visit(int8_t());
     case DType::kI32:
+    case DType::kU8:  // No program is given a storage type.
+    case DType::kU32:
+    case DType::kE8M0:
       break;
   }
   return visit(int32_t());
+}
+
+// WithElement for the scales and zeros of a quantised weight, which may have a storage type.
+template <typename Visitor>
+__device__ __forceinline__ auto WithStoredElement(DType type, Visitor visit) {
+  if (type == DType::kU8) return visit(uint8_t());
+  if (type == DType::kU32) return visit(uint32_t());
+  if (type == DType::kE8M0) return visit(runtime::Float8E8M0());
+  return WithElement(type, visit);
 }
 
 template <typename T, typename Element>

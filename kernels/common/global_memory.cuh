@@ -71,6 +71,15 @@ __device__ Words<kCount> LoadWords(const std::byte* from, bool inside) {
   return v;
 }
 
+__device__ inline uint32_t LoadByte(const std::byte* from, bool inside) {
+  uint32_t bits = 0;
+  asm volatile(BYOBLAS_IF("%2", "ld.global.u8 %0, [%1]")
+               : "+r"(bits)
+               : "l"(from), "r"(uint32_t{inside})
+               : "memory");
+  return bits;
+}
+
 __device__ inline void StoreWords(std::byte* to, Words<2> v, bool inside) {
   asm volatile(BYOBLAS_IF("%3", "st.global.v2.u32 [%0], {%1, %2}")::"l"(to), "r"(v.of[0]),
                "r"(v.of[1]), "r"(uint32_t{inside})

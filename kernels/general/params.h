@@ -1,9 +1,10 @@
-// The arguments of the elementwise and norm kernels, shared by host and device code.
+// The arguments of the general kernels, shared by host and device code.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
+#include "runtime/base/codes.h"
 #include "runtime/base/program.h"
 
 namespace byoblas::kernels {
@@ -39,6 +40,27 @@ struct NormParams {
   bool settles = false;
   Operand<2> x, out;
   Operand<1> weight, bias;  // Null data if absent.
+};
+
+// A thread takes runs of this many rows, so that what depends on the column is worked out once.
+inline constexpr int kDequantizeRows = 8;
+
+// Axes are in the order of columns, rows and batch.
+struct DequantizeParams {
+  std::array<int64_t, 3> sizes = {};
+  std::array<int64_t, 2> block = {};
+  runtime::CodeFormat format = runtime::CodeFormat::kUint4;
+  int packed_axis = 0;
+  int word_bytes = 0;
+  int word_shift = 0;  // The logarithm of the codes in a word.
+  // A run's codes and its 16-bit values are each one aligned piece of memory, it has one scale, and
+  // a thread's rows have one block or one each.
+  bool whole_runs = false;
+  bool float_zeros = false;
+  bool settles = false;
+  float zero_point = 0;
+  Operand<3> codes, scales, out;
+  Operand<3> zeros;  // Null data if absent.
 };
 
 }  // namespace byoblas::kernels

@@ -1,10 +1,13 @@
 #include "kernels/general/provider.h"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include "kernels/common/family.h"
+#include "kernels/common/limits.h"
 #include "kernels/general/params.h"
+#include "runtime/step/cost.h"
 
 extern "C" const unsigned char byoblas_general_kernels[];
 extern "C" const size_t byoblas_general_kernels_size;
@@ -13,6 +16,7 @@ namespace byoblas::kernels {
 namespace {
 
 using runtime::Call;
+using runtime::DequantizeStep;
 using runtime::ElementwiseStep;
 using runtime::KernelLaunch;
 using runtime::NormStep;
@@ -107,6 +111,59 @@ class NormKernel final : public runtime::Implementation {
   KernelLaunch launch_;
 };
 
+bool HasWholeRuns(const DequantizeStep& step) {
+  const runtime::Quantization& how = step.quantization();
+  const View& codes = step.weight.data;
+  const auto blocks_hold = [&](size_t axis, int count) {
+    return how.block_along(axis) % count == 0 || how.scales.shape[axis] == 1;
+  };
+  return step.weight.CodesPerWord(1) == 1 && codes.strides[2] == 1 &&
+         RowsStartAt(codes, 2, int{sizeof(uint32_t)} / SizeOf(codes.type)) &&
+         IsHalf(step.out.type) && step.out.strides[2] == 1 &&
+         RowsStartAt(step.out, 2, kRunLength) && blocks_hold(2, kRunLength) &&
+         (how.block_along(1) == 1 || blocks_hold(1, kDequantizeRows));
+}
+
+class DequantizeKernel final : public runtime::Implementation {
+ public:
+  DequantizeKernel(runtime::Device& device, const DequantizeStep& step, bool settles)
+      : Implementation({.name = "byoblas dequantize", .settles = settles}), step_(step) {
+    const runtime::Quantization& how = step.quantization();
+    const runtime::Dims& shape = step.out.shape;
+    params_ = {.sizes = {shape[2], shape[1], shape[0]},
+               .block = {how.block_along(2), how.block_along(1)},
+               .format = how.format,
+               .packed_axis = static_cast<int>(2 - how.packed_axis),
+               .word_bytes = SizeOf(step.weight.data.type),
+               .word_shift = std::countr_zero<unsigned>(step.weight.CodesPerWord(how.packed_axis)),
+               .whole_runs = HasWholeRuns(step),
+               .float_zeros = how.has_float_zeros(),
+               .settles = settles,
+               .zero_point = static_cast<float>(how.zero_point)};
+    Describe(step.weight.data, params_.codes);
+    Describe(how.scales, params_.scales);
+    if (how.zeros) Describe(*how.zeros, params_.zeros);
+    Describe(step.out, params_.out);
+    const int64_t threads = shape[0] * ((shape[1] - 1) / kDequantizeRows + 1) * RunsIn(shape[2]);
+    launch_ = LaunchOf(device, how.wide() ? "byoblas_dequantize_f64" : "byoblas_dequantize_f32",
+                       (threads - 1) / kElementwiseThreads + 1, kElementwiseThreads);
+  }
+
+  void Enqueue(const Call& call) const override {
+    DequantizeParams params = params_;
+    params.codes.data = call.Address(step_.weight.data);
+    params.scales.data = call.Address(step_.quantization().scales);
+    params.zeros.data = call.Address(step_.quantization().zeros);
+    params.out.data = call.Address(step_.out);
+    call.Launch(launch_, params);
+  }
+
+ private:
+  DequantizeStep step_;
+  DequantizeParams params_;
+  KernelLaunch launch_;
+};
+
 runtime::Offer OfferKernel(const runtime::Request& request) {
   return General().OfferIfLoaded([&]() -> runtime::Offer {
     runtime::Device& device = request.handles.device();
@@ -114,9 +171,20 @@ runtime::Offer OfferKernel(const runtime::Request& request) {
     if (const auto* norm = std::get_if<NormStep>(&request.step)) {
       return {{std::make_shared<NormKernel>(device, *norm, settles)}};
     }
+    if (const auto* dequantize = std::get_if<DequantizeStep>(&request.step)) {
+      return {{std::make_shared<DequantizeKernel>(device, *dequantize, settles)}};
+    }
     const auto& step = std::get<ElementwiseStep>(request.step);
     return {{std::make_shared<ElementwiseKernel>(device, step, settles)}};
   });
+}
+
+// Dequantizing is bound by its instructions, and so takes longer than other passes.
+std::optional<runtime::Estimate> EstimateKernel(const runtime::Request& request) {
+  const auto* step = std::get_if<DequantizeStep>(&request.step);
+  if (step == nullptr) return std::nullopt;
+  const double bytes = CostOf(request.step).bytes * (HasWholeRuns(*step) ? 3 : 30);
+  return runtime::Estimate{PassSeconds(bytes, request.device)};
 }
 
 std::string DescribeWork(const runtime::DeviceInfo& /*device*/) {
@@ -127,8 +195,9 @@ std::string DescribeWork(const runtime::DeviceInfo& /*device*/) {
 
 runtime::Provider GeneralProvider() {
   using enum runtime::StepKind;
-  return {.abilities = General().OnItsCards({.steps = {kNorm, kElementwise}}),
+  return {.abilities = General().OnItsCards({.steps = {kNorm, kElementwise, kDequantize}}),
           .offer = OfferKernel,
+          .estimate = EstimateKernel,
           .launch_seconds = kLaunchSeconds,
           .describe = DescribeWork};
 }

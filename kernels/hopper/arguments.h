@@ -11,15 +11,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/common/coding.h"
 #include "kernels/common/divisor.h"
-#include "runtime/base/element.h"
+#include "kernels/common/epilogue.h"
 #include "runtime/base/tensor_map.h"
 
 namespace byoblas::kernels::hopper {
 
 inline constexpr int kWarpSize = 32;
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
-inline constexpr int kElementBytes = 2;
 inline constexpr int kMaxProducts = 3;
 inline constexpr int kMaxStages = 16;
 
@@ -46,8 +46,12 @@ inline constexpr int kLoaderWarps = 2;
 // A kernel's width is the most along m that its blocks take. Wider sums need more registers.
 constexpr int MaxWarpgroups(int width) { return width <= 128 ? 4 : 2; }
 
-// Outputs are finished in quads: four neighbours along n.
-inline constexpr int kQuad = 4;
+// A chunk of quantised weights is a line of 4-bit codes, or two of 8-bit ones.
+inline constexpr int kCodeChunkK = 256;
+inline constexpr int kCodeBarriersOffset = kInboxBarrierOffset / 2;
+
+// The decoded weights need registers too.
+constexpr int MaxDecodingWarpgroups(int width) { return width <= 64 ? 4 : width <= 128 ? 3 : 2; }
 
 // Of the kernel that adds up parts: its threads, and how many of them share a quad.
 inline constexpr int kSummingThreads = 128;
@@ -66,28 +70,31 @@ struct Blocking {
   int block_m = 0;
   int block_n = 0;  // Output columns. A gated block reads twice as many columns of weights.
   int warpgroup_n = 0;
-  int stage_bytes = 0;
-  int stages = 0;
   int warpgroups = 0;
-  int depth = 0;               // The slabs in a chunk.
+  int depth = 0;               // The lines of a row of weights in a chunk.
   int split = 0;               // The parts of k in one cluster.
   uint32_t split_inverse = 0;  // 2^31 / split, rounded up.
   bool spread = false;         // The clusters along z divide k further, and there is no batch.
   bool gated = false;
 };
 
-// How TMA brings one factor into each stage.
+// How TMA brings one factor into each stage of its ring. 16-bit weights share a ring with the
+// input. Codes have their own, since a line of them goes with several slabs of the input.
 struct Feed {
-  int offset = 0;     // In a stage.
-  int bytes = 0;      // Of a chunk.
+  int offset = 0;    // Of its first stage, from kRingOffset.
+  int barriers = 0;  // Where those of its ring start.
+  int stages = 0;
+  int stage_bytes = 0;
+  int stages_per_chunk = 1;
+  int bytes = 0;      // That it puts in a stage.
   int up_offset = 0;  // From the boxes of a gate's first half to those of its second; otherwise 0.
   int box_bytes = 0;
-  int columns = 0;  // Of a chunk's boxes, which lie side by side in memory.
-  // From one chunk to the next, and from one matrix of the batch to the next.
-  int chunk_columns = 0;
-  int chunk_rows = 0;
+  int columns = 0;  // Of a stage's boxes, which lie side by side in memory.
+  // From one stage to the next, and from one matrix of the batch to the next.
+  int stage_columns = 0;
+  int stage_rows = 0;
   int batch_step = 0;
-  int trigger_lead = 0;  // The PDL trigger comes when at most this many chunks are left to request.
+  int trigger_lead = 0;  // The PDL trigger comes when at most this many stages are left to request.
   bool reads_early = false;  // It may be loaded before griddepcontrol.wait.
   bool reads_once = false;   // It should be the first to leave L2.
 };
@@ -98,30 +105,10 @@ struct WeightLayout {
   int slab_bytes = 0;
 };
 
-// A batch of matrices with dense rows. Strides are in bytes.
-struct Matrix {
-  std::byte* data = nullptr;
-  int64_t batch_stride = 0;
-  int64_t pitch = 0;
-};
-
 struct Factor {
   Matrix matrix;
   int rows = 0;  // As it lies in memory.
   int columns = 0;
-};
-
-// activation(alpha * sums + bias) * (up sums + up bias) + residual. An absent term's data is null.
-struct Epilogue {
-  int n = 0;
-  float alpha = 1;
-  runtime::Activation activation = runtime::Activation::kNone;
-  bool whole_quads = false;  // Every quad of every term can be moved with one instruction.
-  bool f32_out = false;      // Otherwise the output has the factors' type, as all terms have.
-  const std::byte* bias = nullptr;
-  const std::byte* up_bias = nullptr;
-  Matrix residual;
-  Matrix out;
 };
 
 // The members are in the order in which they are needed, since each 64 bytes miss the constant
@@ -142,6 +129,33 @@ struct Arguments {
   std::array<Epilogue, kMaxProducts> epilogues;
   runtime::TensorMap input_map;
   std::array<runtime::TensorMap, kMaxProducts> weight_maps;
+};
+
+// The loops that a kernel for quantised weights has: one for each kind of code, and shorter ones
+// for the usual forms. Coarse groups have at least 128 codes, and pairs need scales of the input's
+// type.
+enum class Loop : uint8_t {
+  kInteger4,
+  kInteger8,
+  kE2M1,
+  kE4M3,
+  kE5M2,
+  kPairs4,
+  kCoarsePairs4,
+  kCoarsePairs8,
+  kCoarseE4M3
+};
+
+// What such a kernel takes besides.
+struct Decoding {
+  Coding coding;
+  Loop loop = {};
+  std::array<Tables, kMaxProducts> tables;
+};
+
+struct DecodingArguments {
+  Arguments common;
+  Decoding decoding;
 };
 
 struct AligningArguments {

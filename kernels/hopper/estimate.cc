@@ -18,12 +18,16 @@ struct Occupancy {
 };
 
 // As ptxas allots them.
-int RegistersOf(int width) { return width <= 8 ? 56 : width <= 16 ? 72 : width <= 128 ? 96 : 168; }
+int RegistersOf(const Problem& problem, int width) {
+  if (problem.decodes()) return width <= 64 ? 96 : width <= 128 ? 128 : 168;
+  return width <= 8 ? 56 : width <= 16 ? 72 : width <= 128 ? 96 : 168;
+}
 
 Occupancy OccupancyOf(const Problem& problem, const Tiling& tiling, const Shape& shape,
                       const DeviceInfo& device) {
   // Each quarter of a multiprocessor has 512 registers for each lane.
-  const int by_registers = 512 / RegistersOf(shape.width) * 4 / (shape.threads / kWarpSize);
+  const int by_registers =
+      512 / RegistersOf(problem, shape.width) * 4 / (shape.threads / kWarpSize);
   const int at_once = std::max(std::min(BlocksThatFit(shape, device), by_registers), 1);
   const auto all = static_cast<double>(shape.blocks());
   const double mean = all / device.MultiprocessorsFor(tiling.split);
@@ -34,7 +38,7 @@ Occupancy OccupancyOf(const Problem& problem, const Tiling& tiling, const Shape&
   // then share a multiprocessor while others stand idle.
   if (at_once > most && (problem.chained || problem.copies())) {
     const double fill = std::min(all / device.multiprocessors, 1.0);
-    occupancy.blocks += 0.73 * fill * fill;
+    occupancy.blocks += (problem.decodes() ? 0.17 : 0.73) * fill * fill;
   }
   return occupancy;
 }
@@ -78,6 +82,42 @@ double LoopTime(const Problem& problem, const Tiling& tiling, const Shape& shape
                    cube(MemoryTime(problem, shape, device)));
 }
 
+// For one warpgroup to decode a slab.
+double DecodeTime(Loop loop) {
+  switch (loop) {
+    case Loop::kCoarsePairs4:
+      return 0.108;
+    case Loop::kPairs4:
+      return 0.119;
+    case Loop::kCoarsePairs8:
+      return 0.129;
+    case Loop::kCoarseE4M3:
+    case Loop::kE4M3:
+    case Loop::kE5M2:
+      return 0.159;
+    case Loop::kInteger4:
+    case Loop::kInteger8:
+    case Loop::kE2M1:
+      return 0.211;
+  }
+  __builtin_unreachable();
+}
+
+// LoopTime for quantised weights, where the limits are instructions and memory.
+double DecodingLoopTime(const Problem& problem, const Tiling& tiling, const Shape& shape,
+                        const Occupancy& occupancy, const DeviceInfo& device) {
+  const double slabs =
+      CeilDiv(shape.chunks, tiling.split * tiling.spread) * double{kCodeChunkK} / kSlabK;
+  const double decode = DecodeTime(problem.loop);
+  const double multiprocessor =
+      occupancy.blocks * slabs * shape.warpgroups * (decode + 0.00058 * shape.width);
+  const double latency = occupancy.waves * slabs * (1.59 * decode + 0.00051 * shape.width) +
+                         2.4 * (occupancy.waves - 1);
+  const double memory = 1.26 * MemoryTime(problem, shape, device);
+  return std::pow(std::pow(multiprocessor, 6) + std::pow(latency, 6) + std::pow(memory, 6),
+                  1.0 / 6);
+}
+
 // For one block, from its last product to its end.
 double FinishTime(const Problem& problem, const Tiling& tiling, const Shape& shape) {
   constexpr double kTile = 128 * 128;
@@ -105,14 +145,21 @@ double ExtraKernelsTime(const Problem& problem, const Tiling& tiling) {
 double EstimateSeconds(const Problem& problem, const Tiling& tiling, const DeviceInfo& device) {
   const Shape shape(problem, tiling);
   const Occupancy occupancy = OccupancyOf(problem, tiling, shape, device);
-  const double starting = 1 + 0.016 * tiling.stages + 0.00055 * static_cast<double>(shape.blocks());
-  const double last_chunk = 0.93 * tiling.depth * SlabTime(tiling, shape);
+  const auto blocks = static_cast<double>(shape.blocks());
   // Blocks that share a multiprocessor mostly finish under each other's loops.
   const double finishing =
       (0.15 * occupancy.blocks + 0.85 * occupancy.waves) * FinishTime(problem, tiling, shape);
-  const double writing = 0.166 * problem.output_bytes() / kMegabyte;
+  const double written = problem.output_bytes() / kMegabyte;
+  const double extras = ExtraKernelsTime(problem, tiling);
+  if (problem.decodes()) {
+    const double starting = (problem.chained ? 0.85 : 1.7) + 0.005 * blocks;
+    return 1e-6 * (starting + DecodingLoopTime(problem, tiling, shape, occupancy, device) +
+                   0.94 * finishing + 0.118 * written + extras);
+  }
+  const double starting = 1 + 0.016 * tiling.stages + 0.00055 * blocks;
+  const double last_chunk = 0.93 * tiling.depth * SlabTime(tiling, shape);
   return 1e-6 * (starting + LoopTime(problem, tiling, shape, occupancy, device) + last_chunk +
-                 finishing + writing + ExtraKernelsTime(problem, tiling));
+                 finishing + 0.166 * written + extras);
 }
 
 }  // namespace byoblas::kernels::hopper

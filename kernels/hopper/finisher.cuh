@@ -2,9 +2,9 @@
 // since a thread has sums that are neighbours along m, and must store neighbours along n.
 #pragma once
 
+#include "kernels/common/quad_epilogue.cuh"
 #include "kernels/common/registers.cuh"
 #include "kernels/common/shared_memory.cuh"
-#include "kernels/hopper/epilogue.cuh"
 #include "kernels/hopper/exchange.cuh"
 #include "kernels/hopper/place.cuh"
 
@@ -22,7 +22,7 @@ class Finisher {
   __device__ void Load() { epilogue_.Load(); }
 
   // The loading warps have exited by now, and so do not count at its barriers.
-  __device__ void Run(const float4 (&sums)[kGroups]) {
+  __device__ __forceinline__ void Run(const float4 (&sums)[kGroups]) {
     __syncthreads();
     Store(sums);
     __syncthreads();

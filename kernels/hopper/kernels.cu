@@ -21,7 +21,7 @@ __device__ void RunMatmul(const Arguments& args) {
   if (const int loader = warp - 4 * blocking.warpgroups; loader >= 0) {
     return Load<kKMajor>(args, memory, loader);
   }
-  InitBarriers(blocking, memory, warp);
+  InitBarriers</*kSharedRing=*/true>(args, memory, warp);
   MeetAtStart(blocking);
 
   // The first data is a microsecond away, which is time to work out every address.

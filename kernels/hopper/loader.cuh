@@ -18,17 +18,18 @@ __device__ inline void LoadFactor(const Blocking& blocking, const Place& place, 
     PrefetchMap(maps[0]);
     if (feed.up_offset != 0) PrefetchMap(maps[1]);
   }
-  int3 box = {corner.x + place.first_chunk * feed.chunk_columns,
-              corner.y + place.first_chunk * feed.chunk_rows, place.layer * feed.batch_step};
+  const int first = place.first_chunk * feed.stages_per_chunk;
+  int3 box = {corner.x + first * feed.stage_columns, corner.y + first * feed.stage_rows,
+              place.layer * feed.batch_step};
   const uint64_t policy = CachePolicy(feed.reads_once ? Reuse::kOnce : Reuse::kOften);
   MeetAtStart(blocking);
   if (!ElectOne()) return;
   if (!feed.reads_early) GriddepcontrolWait();
 
-  int left = place.chunks;
+  int left = place.chunks * feed.stages_per_chunk;
   const auto load_lap = [&](auto await) {
-    Stage stage(memory, feed.offset);
-    const int end = max(left - blocking.stages, 0);
+    Stage stage(memory, feed);
+    const int end = max(left - feed.stages, 0);
 #pragma unroll 1
     do {
       await(stage);
@@ -42,9 +43,9 @@ __device__ inline void LoadFactor(const Blocking& blocking, const Place& place, 
         to += feed.box_bytes;
         box.x += kBoxColumns;
       } while (box.x != end_column);
-      box.x += feed.chunk_columns - feed.columns;
-      box.y += feed.chunk_rows;
-      stage.Advance(blocking);
+      box.x += feed.stage_columns - feed.columns;
+      box.y += feed.stage_rows;
+      stage.Advance(feed);
       if (left <= feed.trigger_lead) GriddepcontrolLaunchDependents();
     } while (--left != end);
   };
@@ -72,11 +73,8 @@ __device__ void Load(const Arguments& args, Shared memory, int loader) {
 template <bool kKMajor>
 __device__ void PrefetchWeights(const Arguments& args, const Place& place, int warpgroup) {
   const Blocking& blocking = args.blocking;
-  // In a gated block, the later warpgroups have the up half.
-  const int offset = warpgroup * blocking.warpgroup_n;
-  const bool is_up = offset >= blocking.block_n;
-  const int first_n = place.first_n + offset - (is_up ? blocking.block_n : 0);
-  const auto& [matrix, rows, columns] = args.weights[place.product + is_up];
+  const auto [index, first_n] = WarpgroupWeights(blocking, place, warpgroup);
+  const auto& [matrix, rows, columns] = args.weights[index];
   const int line = threadIdx.x % kWarpgroupThreads / 2;
   const int slabs = min(args.prefetch_slabs, place.chunks * blocking.depth);
   if (line >= blocking.warpgroup_n) return;

@@ -5,8 +5,11 @@
 #include <utility>
 #include <vector>
 
-extern "C" const unsigned char byoblas_hopper_kernels[];
-extern "C" const size_t byoblas_hopper_kernels_size;
+#include "kernels/common/coding_of.h"
+#include "kernels/common/epilogue_of.h"
+
+extern "C" const unsigned char byoblas_hopper_kernels[], byoblas_hopper_decoding_kernels[];
+extern "C" const size_t byoblas_hopper_kernels_size, byoblas_hopper_decoding_kernels_size;
 
 namespace byoblas::kernels::hopper {
 namespace {
@@ -16,34 +19,16 @@ using runtime::Call;
 using runtime::DType;
 using runtime::KernelLaunch;
 using runtime::MatmulStep;
-using runtime::Product;
 using runtime::View;
-
-Matrix MatrixOf(const View& view) {
-  return {.batch_stride = view.strides[0] * SizeOf(view.type),
-          .pitch = view.strides[1] * SizeOf(view.type)};
-}
 
 Factor FactorOf(const View& stored) {
   return {MatrixOf(stored), static_cast<int>(stored.shape[1]), static_cast<int>(stored.shape[2])};
 }
 
-Epilogue EpilogueOf(const Product& product) {
-  Epilogue epilogue = {.n = static_cast<int>(product.n()),
-                       .alpha = static_cast<float>(product.epilogue.alpha),
-                       .activation = product.epilogue.activation,
-                       .whole_quads = HasWholeQuads(product),
-                       .f32_out = product.out.type == DType::kF32,
-                       .out = MatrixOf(product.out)};
-  if (product.epilogue.residual) epilogue.residual = MatrixOf(*product.epilogue.residual);
-  return epilogue;
-}
-
-void FillAddresses(const Call& call, const Product& product, Epilogue& epilogue) {
-  epilogue.bias = call.Address(product.epilogue.bias);
-  if (product.up) epilogue.up_bias = call.Address(product.up->bias);
-  epilogue.residual.data = call.Address(product.epilogue.residual);
-  epilogue.out.data = call.Address(product.out);
+KernelFamily DecodingKernels() {
+  KernelFamily family = Kernels();
+  family.image = {byoblas_hopper_decoding_kernels, byoblas_hopper_decoding_kernels_size};
+  return family;
 }
 
 uint32_t Unsigned(int64_t value) { return static_cast<uint32_t>(value); }
@@ -84,7 +69,7 @@ struct Layout {
     sources.push_back(SourceOf(step.a, problem.copies_input, tiling.block_m, workspace_bytes));
     const int box_rows =
         problem.k_major ? tiling.block_n / (problem.gated ? 2 : 1) : tiling.depth * kSlabK;
-    for (const View& weights : WeightsOf(step, problem.k_major)) {
+    for (const View& weights : StoredWeightsOf(step, problem.k_major)) {
       sources.push_back(SourceOf(weights, problem.copies_weights, box_rows, workspace_bytes));
     }
   }
@@ -112,7 +97,11 @@ class MatmulKernel final : public runtime::Implementation {
 
     runtime::Device& device = request.handles.device();
     const Shape shape(problem, tiling);
-    launch_ = {.function = Kernels().Load(device, KernelName(problem, tiling, is_bf16())),
+    if (const std::optional<Coding> coding = CodingOf(step_)) {
+      decoding_ = {*coding, problem.loop};
+    }
+    launch_ = {.function = (decoding_ ? DecodingKernels() : Kernels())
+                               .Load(device, KernelName(problem, tiling, is_bf16())),
                .grid = {Unsigned(shape.grid[0]), Unsigned(shape.grid[1]), Unsigned(shape.grid[2])},
                .block = {Unsigned(shape.threads), 1, 1},
                .shared_bytes = Unsigned(shape.shared_bytes),
@@ -137,12 +126,12 @@ class MatmulKernel final : public runtime::Implementation {
       for (size_t i = 0; i < step_.products.size(); ++i) {
         FillAddresses(call, step_.products[i], args.epilogues[i]);
       }
-      return call.Launch(launch_, args);
+      return Multiply(call, args);
     }
     SummingArguments summing = summing_->args;
     args.epilogues[0].out.data = summing.sums.data = call.workspace;
     FillAddresses(call, step_.products[0], summing.epilogue);
-    call.Launch(launch_, args);
+    Multiply(call, args);
     call.Launch(summing_->launch, summing);
   }
 
@@ -155,6 +144,14 @@ class MatmulKernel final : public runtime::Implementation {
   };
 
   [[nodiscard]] bool is_bf16() const { return step_.a.type == DType::kBF16; }
+
+  void Multiply(const Call& call, const Arguments& args) const {
+    if (!decoding_) return call.Launch(launch_, args);
+    DecodingArguments all = {args, *decoding_};
+    for (size_t i = 0; i < weights_.size(); ++i)
+      all.decoding.tables[i] = TablesOf(call, *weights_[i]);
+    call.Launch(launch_, all);
+  }
 
   void PrepareAligning(runtime::Device& device) {
     auto& [launch, args] = aligning_.emplace();
@@ -200,8 +197,10 @@ class MatmulKernel final : public runtime::Implementation {
   }
 
   MatmulStep step_;
+  std::vector<const runtime::Weight*> weights_ = WeightsOf(step_);
   std::vector<Source> sources_;
   Arguments args_;
+  std::optional<Decoding> decoding_;
   KernelLaunch launch_;
   std::optional<Extra<AligningArguments>> aligning_;
   std::optional<Extra<SummingArguments>> summing_;

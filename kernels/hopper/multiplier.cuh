@@ -45,30 +45,17 @@ __device__ void MultiplyChunks(const Arguments& args, Shared memory, int warpgro
   for (int i = 0; i < kGroups; ++i) sums[i] = {0, 0, 0, 0};
   PinSums(sums);
   const int offset = args.weight_layout.offsets[warpgroup];
-  const bool is_first_lane = threadIdx.x % kWarpSize == 0;
-  const Stage first(memory, 0);
-  Stage stage = first;
-  int left_in_lap = args.blocking.stages;
-  uint32_t parity = 0;
-  constexpr Shared kNothing = 0;
-  Shared held = kNothing;
-
-  AwaitPhase(stage.full(), parity);
+  Reader ring(memory, args.weight_feed);
+  Shared held = Reader::kNothing;
 #pragma unroll 1
   while (true) {
-    MultiplyStage<T, kKMajor>(args, stage, offset, sums);
+    ring.AwaitFull();
+    MultiplyStage<T, kKMajor>(args, ring.stage(), offset, sums);
     if (--chunks == 0) break;
-    const Shared empty = stage.empty();
-    stage.Advance(args.blocking);
-    if (--left_in_lap == 0) {
-      stage = first;
-      left_in_lap = args.blocking.stages;
-      parity ^= 1;
-    }
+    const Shared multiplying = ring.Advance();
     AwaitWgmmas<1>();
-    if (is_first_lane && held != kNothing) Arrive(held);
-    held = empty;
-    AwaitPhase(stage.full(), parity);
+    Reader::Release(held);
+    held = multiplying;
   }
   AwaitWgmmas<0>();
   PinSums(sums);

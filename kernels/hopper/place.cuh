@@ -35,6 +35,19 @@ struct Place {
   int chunks;
 };
 
+// Which weights a warpgroup multiplies. In a gated block, the later ones have the up half.
+struct WarpgroupWeights {
+  __device__ WarpgroupWeights(const Blocking& blocking, const Place& place, int warpgroup) {
+    const int offset = warpgroup * blocking.warpgroup_n;
+    const bool is_up = offset >= blocking.block_n;
+    index = place.product + is_up;
+    first_n = place.first_n + offset - (is_up ? blocking.block_n : 0);
+  }
+
+  int index;  // Into Arguments::weights.
+  int first_n;
+};
+
 // Where all warps first meet, once the barriers in shared memory are ready. Blocks that split k
 // need not know that of each other until they exchange their sums.
 __device__ inline void MeetAtStart(const Blocking& blocking) {

@@ -2,27 +2,19 @@
 
 #include <algorithm>
 
+#include "kernels/common/coding_of.h"
+#include "kernels/common/epilogue_of.h"
 #include "kernels/common/limits.h"
 
 namespace byoblas::kernels::hopper {
 namespace {
 
-using runtime::DType;
 using runtime::MatmulStep;
 using runtime::Product;
-using runtime::Role;
 using runtime::View;
 
-// A thread of the epilogue steps over up to 128 rows at once, by a 32-bit count of bytes.
-constexpr int64_t kMaxOutputPitch = 1 << 23;
 constexpr int64_t kMaxTmaStride = int64_t{1} << 38;
 constexpr int kVectorElements = 16 / kElementBytes;
-
-// Whether every row along the axis `inner` starts at a multiple of this many elements in memory.
-bool RowsStartAt(const View& view, size_t inner, int elements) {
-  return view.alignment() >= elements * SizeOf(view.type) && view.strides[0] % elements == 0 &&
-         view.strides[3 - inner] % elements == 0;
-}
 
 // Whether a tensor map can describe it, if need be after a copy.
 bool IsFactor(const View& view, size_t inner) {
@@ -33,20 +25,22 @@ bool IsFactor(const View& view, size_t inner) {
          std::ranges::max(view.shape) <= kMaxSize;
 }
 
-bool HasWholeQuads(const View& view) {
-  return view.shape[2] % kQuad == 0 && RowsStartAt(view, 2, kQuad);
-}
-
-bool FitsEpilogue(const Product& product, DType factors) {
-  bool fits = product.epilogue.scales.empty() && !AlwaysRounds(product.epilogue.staging);
-  ForEachView(product, [&](Role role, const View& view) {
-    if (!HasShapeOfOutput(role)) return;
-    const bool f32_out = role == Role::kOutput && view.type == DType::kF32 && HasWholeQuads(view);
-    const bool is_one_row = view.strides[0] == 0 && view.strides[1] == 0;
-    fits = fits && (view.type == factors || f32_out) && IsDense(view, 2) && view.strides[1] >= 0 &&
-           view.strides[1] < kMaxOutputPitch && (role != Role::kEpilogueTerm || is_one_row);
-  });
-  return fits;
+Loop LoopFor(const Coding& coding, runtime::DType values) {
+  const bool is_coarse = coding.run_shift >= 2;
+  const bool in_pairs = coding.scale_type == values;
+  switch (coding.codes) {
+    case Codes::kInteger4:
+      return !in_pairs ? Loop::kInteger4 : is_coarse ? Loop::kCoarsePairs4 : Loop::kPairs4;
+    case Codes::kInteger8:
+      return in_pairs && is_coarse ? Loop::kCoarsePairs8 : Loop::kInteger8;
+    case Codes::kE2M1:
+      return Loop::kE2M1;
+    case Codes::kE4M3:
+      return is_coarse ? Loop::kCoarseE4M3 : Loop::kE4M3;
+    case Codes::kE5M2:
+      return Loop::kE5M2;
+  }
+  __builtin_unreachable();
 }
 
 }  // namespace
@@ -69,42 +63,45 @@ std::optional<Problem> ProblemOf(const MatmulStep& step, runtime::Ordering order
                      .copies_input = !RowsStartAt(step.a, 2, kVectorElements),
                      .gated = first.up.has_value(),
                      .reads_early = true};
-  const size_t inner = problem.k_major ? 1 : 2;
-  bool fits = true;
+  if (FeaturesOf(step).Has(runtime::Feature::kQuantization)) {
+    const std::optional<Coding> coding = CodingOf(step);
+    if (!coding) return std::nullopt;
+    problem.weight_bits = BitsOf(coding->codes);
+    problem.loop = LoopFor(*coding, step.a.type);
+  }
   for (size_t i = 0; i < step.products.size(); ++i) {
     const Product& product = step.products[i];
-    fits = fits && FitsEpilogue(product, step.a.type) && (!product.up || step.products.size() == 1);
-    ForEachView(product, [&](Role role, const View& view) {
-      if (role != Role::kWeight) return;
-      // One feed serves all the weights, and steps through the batch of each or of none.
-      fits = fits && view.type == step.a.type && IsFactor(view, inner) &&
-             (view.strides[0] == 0) == (first.b.data.strides[0] == 0);
-      problem.copies_weights |= !RowsStartAt(view, inner, kVectorElements);
-      problem.reads_early &= ordering.MayReadEarly(view);
-    });
+    if (product.up && step.products.size() > 1) return std::nullopt;
     problem.n.at(i) = static_cast<int>(product.n());
     problem.activates |= product.epilogue.activation != runtime::Activation::kNone;
     problem.whole_quads &= HasWholeQuads(product);
+    problem.reads_early &=
+        ordering.MayReadEarly(product.b) && (!product.up || ordering.MayReadEarly(product.up->b));
+  }
+  for (const View& stored : StoredWeightsOf(step, problem.k_major)) {
+    // One feed serves all the weights, and steps through the batch of each or of none.
+    if (stored.type != step.a.type || !IsFactor(stored, 2) ||
+        (stored.strides[0] == 0) != (first.b.data.strides[0] == 0)) {
+      return std::nullopt;
+    }
+    problem.copies_weights |= !RowsStartAt(stored, 2, kVectorElements);
   }
   problem.chained = ordering.settled || ordering.must_settle || problem.reads_early;
   problem.reads_early &= !problem.copies_weights;
-  return fits ? std::optional(problem) : std::nullopt;
+  return problem;
 }
 
-std::vector<View> WeightsOf(const MatmulStep& step, bool k_major) {
+std::vector<View> StoredWeightsOf(const MatmulStep& step, bool k_major) {
   std::vector<View> weights;
-  ForEachView(step, [&](Role role, const View& view) {
-    if (role == Role::kWeight) weights.push_back(k_major ? view.Transposed() : view);
-  });
+  for (const runtime::Weight* weight : WeightsOf(step)) {
+    View& stored = weights.emplace_back(k_major ? weight->data.Transposed() : weight->data);
+    if (!weight->quantization) continue;
+    for (const size_t axis : {0, 1})
+      stored.strides[axis] = stored.strides[axis] * SizeOf(stored.type) / kElementBytes;
+    stored.shape[2] = stored.shape[2] * SizeOf(stored.type) / kElementBytes;
+    stored.type = step.a.type;
+  }
   return weights;
-}
-
-bool HasWholeQuads(const Product& product) {
-  bool whole = true;
-  ForEachView(product, [&](Role role, const View& view) {
-    whole = whole && (!HasShapeOfOutput(role) || HasWholeQuads(view));
-  });
-  return whole;
 }
 
 }  // namespace byoblas::kernels::hopper

@@ -17,7 +17,9 @@ struct Problem {
   int m = 0;
   std::array<int, kMaxProducts> n = {};  // Of each product; 0 beyond the last.
   int k = 0;
-  bool k_major = true;  // The weights are stored [n, k], and not [k, n].
+  int weight_bits = 16;  // Fewer if they are quantised.
+  Loop loop = {};        // Which then decodes them.
+  bool k_major = true;   // The weights are stored [n, k], and not [k, n].
   // A factor whose rows do not all start at multiples of 16 bytes is copied first.
   bool copies_input = false;
   bool copies_weights = false;
@@ -27,12 +29,15 @@ struct Problem {
   bool reads_early = false;  // The weights may be loaded before griddepcontrol.wait.
   bool chained = false;      // It is likely to overlap with another kernel of ours.
 
+  [[nodiscard]] bool decodes() const { return weight_bits < 16; }
   [[nodiscard]] bool is_one_gemm() const { return batch == 1 && n[1] == 0 && !gated; }
   [[nodiscard]] int64_t output_columns() const { return int64_t{n[0]} + n[1] + n[2]; }
   [[nodiscard]] int64_t weight_columns() const { return output_columns() * (gated ? 2 : 1); }
 
   [[nodiscard]] double input_bytes() const { return BytesOf(m, k); }
-  [[nodiscard]] double weight_bytes() const { return BytesOf(weight_columns(), k); }
+  [[nodiscard]] double weight_bytes() const {
+    return BytesOf(weight_columns(), k) * weight_bits / 16;
+  }
   [[nodiscard]] double output_bytes() const { return BytesOf(m, output_columns()); }
 
   [[nodiscard]] bool copies() const { return copies_input || copies_weights; }
@@ -50,15 +55,13 @@ struct Problem {
   }
 };
 
-// Nothing if no kernel could take the step.
+// Nothing if no kernel could take the step. It does not look at whether the epilogues fit.
 [[nodiscard]] std::optional<Problem> ProblemOf(const runtime::MatmulStep& step,
                                                runtime::Ordering ordering);
 
 // The step's weights as they lie in memory, with their dense axis last, in the order of
-// Arguments::weights.
-[[nodiscard]] std::vector<runtime::View> WeightsOf(const runtime::MatmulStep& step, bool k_major);
-
-// As Epilogue::whole_quads.
-[[nodiscard]] bool HasWholeQuads(const runtime::Product& product);
+// Arguments::weights. Codes are counted in 16-bit elements, as TMA moves them.
+[[nodiscard]] std::vector<runtime::View> StoredWeightsOf(const runtime::MatmulStep& step,
+                                                         bool k_major);
 
 }  // namespace byoblas::kernels::hopper

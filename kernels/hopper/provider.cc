@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/common/epilogue_of.h"
 #include "kernels/hopper/matmul.h"
 #include "kernels/hopper/problem.h"
 #include "kernels/hopper/search.h"
@@ -40,7 +41,8 @@ std::optional<Rated> KnownDefault(const Problem& problem, const DeviceInfo& devi
     Known() : LruCache(256) {}
   };
   const uint64_t key = runtime::Hash<int64_t>(
-      problem.chained, std::array<int64_t, 4>{problem.m, problem.weight_columns(), problem.k,
+      problem.chained, std::array<int64_t, 4>{problem.m, problem.weight_columns(),
+                                              int64_t{problem.k} * 32 + problem.weight_bits,
                                               problem.batch * 2 + (problem.reads_early ? 1 : 0)});
   {
     const runtime::Global<Known> known;
@@ -56,6 +58,7 @@ std::optional<Rated> KnownDefault(const Problem& problem, const DeviceInfo& devi
 
 // The share by which an estimate must beat the vendor's to be believed.
 double DoubtOf(const Problem& problem, double seconds) {
+  if (problem.decodes()) return 0;  // The vendor has no such kernel.
   // Long runs of arithmetic reach the card's power limit. The vendor's kernels then keep a higher
   // clock, probably since they multicast their loads, and only a pass that we save makes up for it.
   if (problem.m > 256 && seconds > 40e-6) return problem.activates ? 0.15 : 0.3;
@@ -66,8 +69,9 @@ double DoubtOf(const Problem& problem, double seconds) {
 
 std::optional<Estimate> EstimateDefault(const Request& request) {
   const std::optional<Problem> problem = ProblemFor(request);
-  const std::optional<Rated> rated =
-      problem ? KnownDefault(*problem, request.device) : std::nullopt;
+  if (!problem || !FitsEpilogues(std::get<runtime::MatmulStep>(request.step)))
+    return Estimate::Never();
+  const std::optional<Rated> rated = KnownDefault(*problem, request.device);
   if (!rated) return Estimate::Never();
   return Estimate{.seconds = rated->seconds * (1 + DoubtOf(*problem, rated->seconds)),
                   .launches = 1 + (problem->copies() ? 1 : 0) + (rated->tiling.spread > 1 ? 1 : 0)};
@@ -87,6 +91,8 @@ std::vector<Tiling> TilingsFor(const Request& request, const Problem& problem) {
 Offer OfferKernels(const Request& request) {
   const std::optional<Problem> problem = ProblemFor(request);
   if (!problem) return {};
+  const auto& step = std::get<runtime::MatmulStep>(request.step);
+  if (!FitsEpilogues(step)) return DeclineEpilogue(step);
   return Kernels().OfferIfLoaded([&] {
     Offer offer;
     for (const Tiling& tiling : TilingsFor(request, *problem)) {
@@ -102,10 +108,10 @@ Offer OfferKernels(const Request& request) {
 runtime::Abilities Abilities() {
   using enum runtime::Feature;
   using enum runtime::DType;
-  return {.steps = {runtime::StepKind::kMatmul},
-          .features = {kSeveralProducts, kGate, kScale, kBias, kActivation, kResidual},
-          .types = {kF16, kBF16, kF32},
-          .factor_types = {kF16, kBF16}};
+  return {
+      .steps = {runtime::StepKind::kMatmul},
+      .features = {kSeveralProducts, kGate, kQuantization, kScale, kBias, kActivation, kResidual},
+      .factor_types = {kF16, kBF16}};
 }
 
 }  // namespace

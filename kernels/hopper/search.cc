@@ -14,10 +14,27 @@ using runtime::DeviceInfo;
 constexpr std::array kSplits = {1, 2, 3, 4, 6, 8};
 constexpr std::array kDepths = {4, 2, 1};
 
+// WithRing for quantised weights. Decoding takes so long that a few chunks of codes are ahead by
+// more than the time of a load.
+std::optional<Tiling> WithCodeRing(const Problem& problem, Tiling tiling, const DeviceInfo& device,
+                                   int blocks) {
+  constexpr int kChunkSlabs = kCodeChunkK / kSlabK;
+  const int chunks = CeilDiv(CeilDiv(problem.k, kCodeChunkK), tiling.split * tiling.spread);
+  for (const int code_stages : {3, 2}) {
+    tiling.code_stages = std::min(chunks, code_stages);
+    tiling.stages =
+        std::min({chunks * kChunkSlabs, 8, StagesThatFit(problem, tiling, device, blocks)});
+    if (tiling.stages >= kChunkSlabs && CanRun(problem, tiling, device)) return tiling;
+  }
+  return std::nullopt;
+}
+
 // The tiling with as many stages of this depth as leave room for `blocks` on a multiprocessor.
 // Nothing if those are fewer than `least_stages`, and do not hold all of a block's k either.
 std::optional<Tiling> WithRing(const Problem& problem, Tiling tiling, const DeviceInfo& device,
                                int depth, int blocks, int least_stages) {
+  if (problem.decodes())
+    return depth == 1 ? WithCodeRing(problem, tiling, device, blocks) : std::nullopt;
   if (depth > 1 && (depth / 2) * kSlabK * tiling.split * tiling.spread >= problem.k) {
     return std::nullopt;
   }
@@ -47,7 +64,9 @@ void ForEachBlockN(const Problem& problem, Tiling tiling, const DeviceInfo& devi
   const int once = filling(multiprocessors);
   const int whole = WarpgroupsFor(problem, once) * kWarpgroupN;
   std::array sizes = {once, whole, filling(2 * multiprocessors), once, once};
-  if (once > 2 * kWarpgroupN) sizes = {once, whole, sizes[2], kWarpgroupN, 2 * kWarpgroupN};
+  if (once > 2 * kWarpgroupN) {
+    sizes = {once, whole, sizes[2], (problem.decodes() ? 3 : 1) * kWarpgroupN, 2 * kWarpgroupN};
+  }
   for (const auto* size = sizes.begin(); size != sizes.end(); ++size) {
     tiling.block_n = *size;
     // Split-K can only serve to fill the card.
@@ -61,7 +80,7 @@ void ForEachBlockN(const Problem& problem, Tiling tiling, const DeviceInfo& devi
 void ForEachDivision(const Problem& problem, const DeviceInfo& device, const auto& visit) {
   const int slabs = CeilDiv(problem.k, kSlabK);
   int previous = 0;
-  for (const int width : kWidths) {
+  for (const int width : WidthsFor(problem)) {
     // Rows are shared out evenly. Many narrow blocks would each read all the weights.
     const int m_tiles = CeilDiv(problem.m, width);
     const int block_m = RoundUp(CeilDiv(problem.m, m_tiles), kGroupRows);
@@ -95,8 +114,9 @@ std::vector<Rated> Search(const Problem& problem, const DeviceInfo& device, size
     const auto with_depth = [&](int depth) {
       return rate(WithRing(problem, division, device, depth, blocks, depth > 1 ? 5 - blocks : 3));
     };
-    if (std::ranges::none_of(kDepths, with_depth))
+    if (std::ranges::none_of(kDepths, with_depth)) {
       rate(WithRing(problem, division, device, 1, 1, 3));
+    }
   });
   finalists = std::min(finalists, rated.size());
   std::ranges::partial_sort(rated, rated.begin() + static_cast<ptrdiff_t>(finalists), {},

@@ -15,9 +15,15 @@ constexpr int kMaxBoxSide = 256;
 // Of an output whose k is spread, which keeps the sizes of its parts within an int.
 constexpr double kMaxSpreadBytes = 1 << 20;
 
-int WidthFor(int block_m) {
-  const auto* found = std::ranges::lower_bound(kWidths, block_m);
-  return found != kWidths.end() ? *found : 0;
+int WidthFor(const Problem& problem, int block_m) {
+  const std::span<const int> widths = WidthsFor(problem);
+  const auto found = std::ranges::lower_bound(widths, block_m);
+  return found != widths.end() ? *found : 0;
+}
+
+// What a chunk has of one row of [n, k] weights.
+int LinesOf(const Problem& problem, const Shape& shape) {
+  return shape.chunk_k * problem.weight_bits / 8 / kLineBytes;
 }
 
 int OutputsOf(const Problem& problem, const Tiling& tiling) {
@@ -42,27 +48,33 @@ int PrefetchSlabs(const Problem& problem, const Tiling& tiling, const Shape& sha
 // of [k, n] weights is the whole chunk of one warpgroup.
 Feed WeightFeed(const Problem& problem, const Tiling& tiling, const Shape& shape) {
   const int halves = problem.gated ? 2 : 1;
-  const int boxes = problem.k_major ? tiling.depth : shape.warpgroups / halves;
-  const int chunk_k = tiling.depth * kSlabK;
-  const int bytes = tiling.block_n * chunk_k * kElementBytes;
-  return {.bytes = bytes,
+  const int lines = LinesOf(problem, shape);
+  const int boxes = problem.k_major ? lines : shape.warpgroups / halves;
+  const int bytes = tiling.block_n * lines * kLineBytes;
+  return {.barriers = problem.decodes() ? kCodeBarriersOffset : 0,
+          .stages = problem.decodes() ? tiling.code_stages : tiling.stages,
+          .stage_bytes = problem.decodes() ? shape.code_stage_bytes : shape.stage_bytes,
+          .bytes = bytes,
           .up_offset = problem.gated ? bytes / 2 : 0,
           .box_bytes = bytes / (halves * boxes),
           .columns = boxes * kBoxColumns,
-          .chunk_columns = problem.k_major ? chunk_k : 0,
-          .chunk_rows = problem.k_major ? 0 : chunk_k,
+          .stage_columns = problem.k_major ? lines * kBoxColumns : 0,
+          .stage_rows = problem.k_major ? 0 : shape.chunk_k,
           .reads_early = problem.reads_early,
           .reads_once = ReadsWeightsOnce(problem, shape)};
 }
 
 // Its loader always waits for the previous kernel, and so is the one that may let the next start.
 // That takes about as long as a lap of the ring.
-Feed InputFeed(const Tiling& tiling) {
-  return {.offset = tiling.block_n * tiling.depth * kLineBytes,
+Feed InputFeed(const Tiling& tiling, const Shape& shape, const Feed& weights) {
+  return {.offset = weights.bytes * std::max(tiling.code_stages, 1),
+          .stages = tiling.stages,
+          .stage_bytes = shape.stage_bytes,
+          .stages_per_chunk = shape.chunk_k / (tiling.depth * kSlabK),
           .bytes = tiling.block_m * tiling.depth * kLineBytes,
           .box_bytes = tiling.block_m * kLineBytes,
           .columns = tiling.depth * kSlabK,
-          .chunk_columns = tiling.depth * kSlabK,
+          .stage_columns = tiling.depth * kSlabK,
           .trigger_lead = tiling.stages};
 }
 
@@ -77,7 +89,13 @@ WeightLayout LayoutOf(const Problem& problem, const Feed& feed, int warpgroups) 
 }
 
 bool HasKernel(const Problem& problem, const Tiling& tiling, const Shape& shape) {
-  if (shape.width == 0 || shape.warpgroups > MaxWarpgroups(shape.width) ||
+  const int most =
+      problem.decodes() ? MaxDecodingWarpgroups(shape.width) : MaxWarpgroups(shape.width);
+  const bool has_rings = problem.decodes()
+                             ? tiling.depth == 1 && tiling.stages >= 2 && tiling.code_stages > 0 &&
+                                   tiling.code_stages <= kMaxStages
+                             : tiling.code_stages == 0;
+  if (shape.width == 0 || shape.warpgroups > most || !has_rings ||
       tiling.block_n % (shape.warpgroups * kSwizzleLines) != 0) {
     return false;
   }
@@ -87,16 +105,23 @@ bool HasKernel(const Problem& problem, const Tiling& tiling, const Shape& shape)
 
 }  // namespace
 
+std::span<const int> WidthsFor(const Problem& problem) {
+  return problem.decodes() ? std::span<const int>(kDecodingWidths) : kWidths;
+}
+
 int WarpgroupsFor(const Problem& problem, int block_n) {
   return RoundUp(CeilDiv(block_n, kWarpgroupN), problem.gated ? 2 : 1);
 }
 
 Shape::Shape(const Problem& problem, const Tiling& tiling)
-    : width(WidthFor(tiling.block_m)),
+    : width(WidthFor(problem, tiling.block_m)),
       warpgroups(WarpgroupsFor(problem, tiling.block_n)),
       threads(warpgroups * kWarpgroupThreads + kLoaderWarps * kWarpSize),
-      chunks(CeilDiv(problem.k, tiling.depth * kSlabK)),
-      stage_bytes((tiling.block_m + tiling.block_n) * tiling.depth * kLineBytes),
+      chunk_k(problem.decodes() ? kCodeChunkK : tiling.depth * kSlabK),
+      chunks(CeilDiv(problem.k, chunk_k)),
+      stage_bytes((tiling.block_m + (problem.decodes() ? 0 : tiling.block_n)) * tiling.depth *
+                  kLineBytes),
+      code_stage_bytes(problem.decodes() ? tiling.block_n * chunk_k * problem.weight_bits / 8 : 0),
       // With this pitch, a warp's stores of its sums fall in different banks.
       sum_pitch((RoundUp(tiling.block_n, 16) + 4) * int{sizeof(float)}),
       owned_rows(CeilDiv(std::min(tiling.block_m, problem.m), tiling.split)) {
@@ -104,8 +129,9 @@ Shape::Shape(const Problem& problem, const Tiling& tiling)
   overhang_bytes =
       (std::max(width, kWarpgroupN - tiling.block_n / warpgroups) - tiling.block_m) * kLineBytes;
   // Other blocks may fill the inbox while this one still uses its ring.
-  inbox_offset =
-      kRingOffset + std::max(tiling.stages * stage_bytes + overhang_bytes, width * sum_pitch);
+  inbox_offset = kRingOffset + std::max(tiling.code_stages * code_stage_bytes +
+                                            tiling.stages * stage_bytes + overhang_bytes,
+                                        width * sum_pitch);
   shared_bytes = inbox_offset + (tiling.split - 1) * owned_rows * sum_pitch;
 
   int all_n_tiles = 0;
@@ -128,7 +154,9 @@ int StagesThatFit(const Problem& problem, const Tiling& tiling, const runtime::D
   const int inbox_bytes = shape.shared_bytes - shape.inbox_offset;
   const int room = share - kReservedBytes - kRingOffset - inbox_bytes;
   if (room < shape.width * shape.sum_pitch) return 0;
-  return std::min((room - shape.overhang_bytes) / shape.stage_bytes, kMaxStages);
+  return std::min((room - shape.overhang_bytes - tiling.code_stages * shape.code_stage_bytes) /
+                      shape.stage_bytes,
+                  kMaxStages);
 }
 
 bool CanRun(const Problem& problem, const Tiling& tiling, const runtime::DeviceInfo& device) {
@@ -160,16 +188,13 @@ Arguments ArgumentsOf(const Problem& problem, const Tiling& tiling) {
                    .block_m = tiling.block_m,
                    .block_n = outputs,
                    .warpgroup_n = tiling.block_n / shape.warpgroups,
-                   .stage_bytes = shape.stage_bytes,
-                   .stages = tiling.stages,
                    .warpgroups = shape.warpgroups,
-                   .depth = tiling.depth,
+                   .depth = LinesOf(problem, shape),
                    .split = tiling.split,
                    .split_inverse = ((1U << 31) - 1) / tiling.split + 1,
                    .spread = tiling.spread > 1,
                    .gated = problem.gated},
       .weight_feed = WeightFeed(problem, tiling, shape),
-      .input_feed = InputFeed(tiling),
       .m = problem.m,
       .prefetch_slabs = PrefetchSlabs(problem, tiling, shape),
       .sum_pitch = shape.sum_pitch,
@@ -177,13 +202,17 @@ Arguments ArgumentsOf(const Problem& problem, const Tiling& tiling) {
       .rows_at_once = shape.warpgroups * kWarpgroupThreads / (outputs / kQuad),
       .owned_rows = Divisor(shape.owned_rows),
       .inbox_offset = shape.inbox_offset};
+  args.input_feed = InputFeed(tiling, shape, args.weight_feed);
   args.weight_layout = LayoutOf(problem, args.weight_feed, shape.warpgroups);
   return args;
 }
 
 std::string KernelName(const Problem& problem, const Tiling& tiling, bool bf16) {
   return std::string("byoblas_hopper_") + (bf16 ? "bf16" : "f16") +
-         (problem.k_major ? "_nk_" : "_kn_") + std::to_string(WidthFor(tiling.block_m));
+         (problem.decodes() ? "_codes_"
+          : problem.k_major ? "_nk_"
+                            : "_kn_") +
+         std::to_string(WidthFor(problem, tiling.block_m));
 }
 
 std::string Describe(const Tiling& tiling) {
@@ -191,6 +220,7 @@ std::string Describe(const Tiling& tiling) {
   std::string text = "byoblas hopper " + to_string(tiling.block_m) + 'x' +
                      to_string(tiling.block_n) + 'x' + to_string(tiling.depth * kSlabK) +
                      " stages " + to_string(tiling.stages);
+  if (tiling.code_stages > 0) text += " codes " + to_string(tiling.code_stages);
   if (tiling.split > 1) text += " split " + to_string(tiling.split);
   if (tiling.spread > 1) text += " spread " + to_string(tiling.spread);
   return text;
@@ -205,12 +235,16 @@ std::optional<Tiling> TilingNamed(std::string_view name) {
   int chunk_k = 0;
   words >> word >> word >> tiling.block_m >> times >> tiling.block_n >> times >> chunk_k >> word >>
       tiling.stages;
-  while (words >> word) words >> (word == "split" ? tiling.split : tiling.spread);
+  while (words >> word)
+    words >> (word == "codes"   ? tiling.code_stages
+              : word == "split" ? tiling.split
+                                : tiling.spread);
   tiling.depth = chunk_k / kSlabK;
   const auto is_size = [](int value) { return value >= 1 && value <= kMaxBoxSide; };
-  const auto& [block_m, block_n, depth, stages, split, spread] = tiling;
+  const auto& [block_m, block_n, depth, stages, split, spread, code_stages] = tiling;
   const bool has_sizes =
-      std::ranges::all_of(std::array{block_m, block_n, depth, stages, split, spread}, is_size);
+      std::ranges::all_of(std::array{block_m, block_n, depth, stages, split, spread}, is_size) &&
+      code_stages <= kMaxStages;
   return has_sizes && block_m % kGroupRows == 0 && Describe(tiling) == name ? std::optional(tiling)
                                                                             : std::nullopt;
 }

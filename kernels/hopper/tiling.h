@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,7 @@ namespace byoblas::kernels::hopper {
 
 // The most along m that the blocks of each kernel take.
 inline constexpr std::array kWidths = {8, 16, 32, 48, 64, 96, 128, 160, 192, 256};
+inline constexpr std::array kDecodingWidths = {16, 32, 64, 96, 128, 192};
 inline constexpr int kMaxBlockN = MaxWarpgroups(0) * kWarpgroupN;
 
 struct Tiling {
@@ -24,6 +26,8 @@ struct Tiling {
   int stages = 0;
   int split = 1;   // The parts of k within a cluster.
   int spread = 1;  // The clusters that share k, whose sums a second kernel adds up.
+  // Of quantised weights, a chunk each. The other stages then hold a slab of the input alone.
+  int code_stages = 0;
 
   bool operator==(const Tiling&) const = default;
 };
@@ -37,8 +41,10 @@ struct Shape {
   int width;  // The kernel's; 0 if none is wide enough.
   int warpgroups;
   int threads;
+  int chunk_k;
   int chunks;  // In the whole of k.
   int stage_bytes;
+  int code_stage_bytes;
   int sum_pitch;
   int owned_rows;
   int overhang_bytes;  // After the ring.
@@ -47,6 +53,8 @@ struct Shape {
   std::array<int, kMaxProducts> n_tiles;
   std::array<int, 3> grid;
 };
+
+[[nodiscard]] std::span<const int> WidthsFor(const Problem& problem);
 
 // The fewest warpgroups that can take this many columns of weights.
 [[nodiscard]] int WarpgroupsFor(const Problem& problem, int block_n);

@@ -127,7 +127,8 @@ struct Request {
 };
 
 // What would make a declined Gemm acceptable. The planner follows the last advice given. It needs
-// none to expand the features that a Gemm cannot hold.
+// none to expand the features that a Gemm cannot hold. Of the advice on a quantised product, it
+// follows only kSplitEpilogue.
 enum class Remedy : uint8_t {
   kNone,
   kSplitActivation,  // Keep scales and bias; activate and add the residual afterwards.
@@ -165,6 +166,7 @@ struct Offer {
 };
 
 // A type that is added later does not belong here, so that each provider has to declare it.
+// Role::kQuantized is exempt: whoever reads quantised weights looks at their types.
 inline constexpr EnumSet<DType> kBasicTypes = {DType::kF64,  DType::kF32,  DType::kF16,
                                                DType::kBF16, DType::kE4M3, DType::kE5M2,
                                                DType::kI8,   DType::kI32};
@@ -174,6 +176,7 @@ inline constexpr EnumSet<DType> kBasicTypes = {DType::kF64,  DType::kF32,  DType
 struct Abilities {
   EnumSet<StepKind> steps;
   Features features;
+  Features needed_features;             // It has nothing for a step that lacks one of these.
   EnumSet<DType> types = kBasicTypes;   // Of every view.
   EnumSet<DType> factor_types = types;  // Of a matmul's a and weights.
   int least_architecture = 0;

@@ -42,15 +42,28 @@ constexpr DTypeTraits TraitsOf(DType type) {
       return {"int8", kDLInt, 1};
     case DType::kI32:
       return {"int32", kDLInt, 4, /*fits_f32=*/false};
+    case DType::kU8:
+      return {"uint8", kDLUInt, 1};
+    case DType::kU32:
+      return {"uint32", kDLUInt, 4, /*fits_f32=*/false};
+    case DType::kE8M0:
+      return {"float8_e8m0fnu", kDLFloat8_e8m0fnu, 1};
   }
   return {};
 }
 
 constexpr int SizeOf(DType type) { return TraitsOf(type).bytes; }
-constexpr bool IsInteger(DType type) { return TraitsOf(type).code == kDLInt; }
+constexpr bool IsInteger(DType type) {
+  return TraitsOf(type).code == kDLInt || TraitsOf(type).code == kDLUInt;
+}
 constexpr bool IsFp8(DType type) { return !IsInteger(type) && SizeOf(type) == 1; }
 constexpr bool IsHalf(DType type) { return !IsInteger(type) && SizeOf(type) == 2; }
 constexpr bool NeedsF64(DType type) { return !TraitsOf(type).fits_f32; }
+
+// A storage type holds a part of a quantised weight. It can be copied, but has no arithmetic.
+constexpr bool IsStorage(DType type) {
+  return TraitsOf(type).code == kDLUInt || type == DType::kE8M0;
+}
 
 // Whether fusion must round a value to the type, where it may let wider floats keep more bits.
 constexpr bool AlwaysRounds(DType type) { return IsInteger(type) || IsFp8(type); }
@@ -68,7 +81,7 @@ constexpr DLDataType ToDLPack(DType type) {
 [[nodiscard]] std::optional<DType> ParseDType(std::string_view name);
 [[nodiscard]] std::optional<DType> FromDLPack(DLDataType type);
 
-// "float64, float32, ... or int32", for messages.
+// "float64, float32, ... or float8_e8m0fnu", for messages.
 [[nodiscard]] std::string ListDTypes();
 
 std::ostream& operator<<(std::ostream& out, DType type);

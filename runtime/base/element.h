@@ -7,7 +7,7 @@
 namespace byoblas::runtime {
 
 // dtype.h has the table of their properties.
-enum class DType : uint8_t { kF64, kF32, kF16, kBF16, kE4M3, kE5M2, kI8, kI32 };
+enum class DType : uint8_t { kF64, kF32, kF16, kBF16, kE4M3, kE5M2, kI8, kI32, kU8, kU32, kE8M0 };
 
 enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh, kSilu };
 

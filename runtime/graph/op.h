@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runtime/base/program.h"
+#include "runtime/graph/dequantize.h"
 #include "runtime/graph/shape_rules.h"
 
 namespace byoblas::runtime {
@@ -108,7 +109,8 @@ struct AllGather {
 
 }  // namespace op
 
-using Op = std::variant<op::Matmul, op::Binary, op::Scale, op::Activate, op::Cast, op::Norm,
-                        op::Reshape, op::Split, op::Launch, op::AllReduce, op::AllGather>;
+using Op =
+    std::variant<op::Matmul, op::Binary, op::Scale, op::Activate, op::Cast, op::Norm,
+                 op::Dequantize, op::Reshape, op::Split, op::Launch, op::AllReduce, op::AllGather>;
 
 }  // namespace byoblas::runtime

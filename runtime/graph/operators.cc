@@ -73,6 +73,16 @@ Definition ReadNorm(const KernelNode& node) {
   return {op::Norm{kKind, epsilon}, node.input_types[0]};
 }
 
+Definition ReadDequantize(const KernelNode& node) {
+  const op::Dequantize dequantize(node);
+  const DType type = node.types.empty() ? node.input_types[1] : node.types.front();
+  if (AlwaysRounds(type)) {
+    Fail(kInvalid, R"(expected a "dtype" of float16, bfloat16, float32 or float64, but )",
+         node.types.empty() ? "there is none, and the scale is " : "got ", type);
+  }
+  return {dequantize, type};
+}
+
 Definition ReadReshape(const KernelNode& node) {
   return {op::Reshape{node.Required("new_shape", AsShape)}, node.input_types[0],
           /*may_convert=*/false};
@@ -124,6 +134,7 @@ struct Operator {
   size_t most_inputs;
   Definition (*read)(const KernelNode& node);
   std::array<std::string_view, 5> attributes;  // Those that `read` looks at. Others are refused.
+  bool reads_storage = false;                  // It does no arithmetic in the types of its inputs.
 };
 
 constexpr auto kOperators = std::to_array<Operator>({
@@ -140,13 +151,20 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"byoblas.rms_norm", 1, 2, ReadNorm<NormKind::kRms>, {"epsilon"}},
     {"byoblas.layer_norm", 1, 3, ReadNorm<NormKind::kLayer>, {"epsilon"}},
     {"byoblas.cast", 1, 1, ReadCast},
-    {"byoblas.reshape", 1, 1, ReadReshape, {"new_shape"}},
-    {"byoblas.split", 1, 1, ReadSplit, {"axis", "sizes"}},
+    {"byoblas.dequantize",
+     2,
+     3,
+     ReadDequantize,
+     {"format", "block", "axis", "size", "zero_point"},
+     /*reads_storage=*/true},
+    {"byoblas.reshape", 1, 1, ReadReshape, {"new_shape"}, /*reads_storage=*/true},
+    {"byoblas.split", 1, 1, ReadSplit, {"axis", "sizes"}, /*reads_storage=*/true},
     {"byoblas.launch",
      1,
      kMaxKernelInputs,
      ReadLaunch,
-     {"kernel", "block", "grid", "shared_bytes", "like"}},
+     {"kernel", "block", "grid", "shared_bytes", "like"},
+     /*reads_storage=*/true},
     {"byoblas.all_reduce", 1, 1, ReadAllReduce, {"world_size"}},
     {"byoblas.all_gather", 1, 1, ReadAllGather, {"world_size", "axis"}},
 });
@@ -165,8 +183,17 @@ void CheckAttributeNames(const Operator& row, const KernelNode& node) {
   }
 }
 
-std::vector<int> AddOperation(std::string_view name, const KernelNode& node, Graph& graph) {
-  const auto* row = std::ranges::find(kOperators, name, &Operator::name);
+void RefuseStorageTypes(const KernelNode& node) {
+  std::vector<DType> types = node.input_types;
+  types.insert(types.end(), node.types.begin(), node.types.end());
+  if (const std::optional<DType> out = node.OutDType()) types.push_back(*out);
+  const auto found = std::ranges::find_if(types, IsStorage);
+  if (found == types.end()) return;
+  Fail(kInvalid, "expected a type with arithmetic, but got ", *found,
+       ", which only holds the operands of byoblas.dequantize");
+}
+
+std::vector<int> AddOperation(const Operator* row, const KernelNode& node, Graph& graph) {
   if (row == kOperators.end()) {
     Fail(kInvalid,
          "unknown operator; expected one of the cublas.matmul*, hipblas.matmul* or byoblas.* "
@@ -190,8 +217,10 @@ std::vector<int> AddOperation(std::string_view name, const KernelNode& node, Gra
 }  // namespace
 
 std::vector<int> AddKernel(std::string_view name, const KernelNode& node, Graph& graph) {
+  const auto* row = std::ranges::find(kOperators, name, &Operator::name);
+  if (row == kOperators.end() || !row->reads_storage) RefuseStorageTypes(node);
   const std::optional<int> pattern = AddTvmPattern(name, node, graph);
-  std::vector<int> outputs = pattern ? std::vector{*pattern} : AddOperation(name, node, graph);
+  std::vector<int> outputs = pattern ? std::vector{*pattern} : AddOperation(row, node, graph);
   const auto expect = [&](bool given, int64_t declared, const char* attribute) {
     if (!given || declared == std::ssize(outputs)) return;
     Fail(kInvalid, "it has ", outputs.size(), " outputs, but \"", attribute, "\" gives ", declared);

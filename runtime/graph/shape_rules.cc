@@ -25,6 +25,10 @@ size_t AxisOf(int64_t axis, size_t rank) {
   return from_front;
 }
 
+Dims BatchOf(const Dims& shape) {
+  return {shape.begin(), shape.end() - std::min<ptrdiff_t>(std::ssize(shape), 2)};
+}
+
 Dims Broadcast(const Dims& a, const Dims& b) {
   const Dims& shorter = a.size() < b.size() ? a : b;
   Dims shape = a.size() < b.size() ? b : a;
@@ -51,11 +55,8 @@ Dims MatmulShape(Dims a, Dims b, bool transpose_a, bool transpose_b) {
          " by ", ToString(b), transpose_a || transpose_b ? " (after transposing)" : "",
          ", whose inner sizes ", a.back(), " and ", rows_of_b, " differ");
   }
-  const auto batch = [](const Dims& shape) {
-    return Dims(shape.begin(), shape.end() - std::min<ptrdiff_t>(std::ssize(shape), 2));
-  };
-  Dims shape =
-      WithErrorPrefix([] { return "batch axes"; }, [&] { return Broadcast(batch(a), batch(b)); });
+  Dims shape = WithErrorPrefix([] { return "batch axes"; },
+                               [&] { return Broadcast(BatchOf(a), BatchOf(b)); });
   if (a.size() > 1) shape.push_back(a.end()[-2]);
   if (b.size() > 1) shape.push_back(b.back());
   return shape;

@@ -18,6 +18,9 @@ inline constexpr int64_t kSymbolic = -1;
 // An axis that may count from the back, counted from the front.
 [[nodiscard]] size_t AxisOf(int64_t axis, size_t rank);
 
+// All but the last two axes.
+[[nodiscard]] Dims BatchOf(const Dims& shape);
+
 // NumPy's rule.
 [[nodiscard]] Dims Broadcast(const Dims& a, const Dims& b);
 [[nodiscard]] Dims MatmulShape(Dims a, Dims b, bool transpose_a, bool transpose_b);

@@ -24,6 +24,13 @@ bool IsMultiply(const Operation* operation) {
          std::get<op::Binary>(operation->op).opcode == Opcode::kMultiply;
 }
 
+// The shape of `matrices` with other batch axes.
+Dims InBatch(Dims batch, const View& matrices) {
+  batch.push_back(matrices.shape.end()[-2]);
+  batch.push_back(matrices.shape.back());
+  return batch;
+}
+
 // Has one Visit for each alternative of Op, which defines that operation's results.
 class Lowering : private Values {
  public:
@@ -55,30 +62,63 @@ class Lowering : private Values {
       view = view.BroadcastTo({1, view.shape[0]});
       return operand == 0 ? view : view.Transposed();
     };
-    const View a = matrix(0, attributes.transpose_a);
-    const View b = matrix(1, attributes.transpose_b);
-    const auto batch_of = [](const View& view) {
-      return Dims(view.shape.begin(), view.shape.end() - 2);
-    };
-    const Dims batch = Broadcast(batch_of(a), batch_of(b));
-    const Dims& declared = graph_.shapes[result];
-    const bool fixed =
-        std::count(declared.begin(), declared.begin() + std::ssize(batch), kSymbolic) == 0;
-    const auto batched = [&](const View& view) {
-      Dims shape = batch;
-      shape.push_back(view.shape.end()[-2]);
-      shape.push_back(view.shape.back());
-      return ReshapeOrCopy(view.BroadcastTo(shape), {CountOf(batch), shape.end()[-2], shape.back()},
-                           fixed, matmul.node, "the operand's batch axes do not step evenly");
-    };
+    const Dims& right = ShapeOf(matmul.inputs[1]);
+    const Dims batch = Broadcast(BatchOf(left), BatchOf(right));
+    const View a = Batched(matrix(0, attributes.transpose_a), batch, matmul);
+    const auto* quantized = Pending<Weight>(matmul.inputs[1]);
+    if (quantized != nullptr && summation == Summation::kNative) {
+      Weight b = attributes.transpose_b ? quantized->Transposed() : *quantized;
+      ForEachView(b, [&](Role /*role*/, View& view) {
+        view = Batched(view.Reshaped(InBatch(BatchOf(right), view)).value(), batch, matmul);
+      });
+      return Define(result, PendingMatmul(a, std::move(b), type),
+                    {graph_.values[matmul.inputs[1]].node, matmul.node});
+    }
+    const View b = Batched(matrix(1, attributes.transpose_b), batch, matmul);
     if (summation != Summation::kInParts) {
-      return Define(result, PendingMatmul(batched(a), batched(b), type), {matmul.node});
+      return Define(result, PendingMatmul(a, {b}, type), {matmul.node});
     }
     std::vector<Step> parts;
-    Expression sum = SumInParts(batched(a), batched(b), ShapeOf(result), slots_, parts);
+    Expression sum = SumInParts(a, b, ShapeOf(result), slots_, parts);
     for (Step& part : parts) Emit(std::move(part), {matmul.node}, "its sums could overflow int32");
     if (AlwaysRounds(type)) sum.Round(type);
     Define(result, std::move(sum), {matmul.node});
+  }
+
+  // The matrices of `view`, broadcast to the batch axes that the operation's result starts with,
+  // which then become one axis.
+  View Batched(const View& view, const Dims& batch, const Operation& operation) {
+    const Dims& declared = graph_.shapes[operation.outputs[0]];
+    const bool fixed =
+        std::count(declared.begin(), declared.begin() + std::ssize(batch), kSymbolic) == 0;
+    return ReshapeOrCopy(view.BroadcastTo(InBatch(batch, view)), InBatch({CountOf(batch)}, view),
+                         fixed, operation.node, "the operand's batch axes do not step evenly");
+  }
+
+  void Visit(const Operation& operation, const op::Dequantize& attributes) {
+    const int result = operation.outputs[0];
+    const Dims& shape = ShapeOf(result);
+    const auto operand = [&](size_t index) {
+      View view = Store(operation.inputs[index]);
+      if (view.rank() < 2) view = view.BroadcastTo({1, view.count()});
+      return Batched(view, BatchOf(shape), operation);
+    };
+    const auto block = [&](size_t index) {
+      const int64_t whole = std::max<int64_t>(shape[shape.size() - 2 + index], 1);
+      const int64_t size = attributes.block.at(index);
+      return size == op::Dequantize::kWholeAxis ? whole : std::min(size, whole);
+    };
+    const size_t axis = AxisOf(attributes.axis, shape.size());
+    Quantization how = {.format = attributes.format,
+                        .type = TypeOf(result),
+                        .packed_axis = axis + 3 - shape.size(),
+                        .packed_size = shape[axis],
+                        .block = {block(0), block(1)},
+                        .zero_point = attributes.zero_point,
+                        .scales = operand(1)};
+    if (operation.inputs.size() > 2) how.zeros = operand(2);
+    // The slice drops the words that hold only padding.
+    Define(result, Weight{operand(0), how}.Slice(how.packed_axis, 0, how.packed_size));
   }
 
   View Widened(const View& view, int node) {
@@ -128,8 +168,9 @@ class Lowering : private Values {
     const int input = split.inputs[0];
     const size_t axis = AxisOf(attributes.axis, ShapeOf(input).size());
     const auto* matmul = Pending<PendingMatmul>(input);
-    if (matmul != nullptr && axis + 1 == ShapeOf(input).size() &&
-        matmul->CanSlice(ShapeOf(input).back()) &&
+    Dims sizes;
+    for (const int part : split.outputs) sizes.push_back(ShapeOf(part)[axis]);
+    if (matmul != nullptr && axis + 1 == ShapeOf(input).size() && matmul->CanSlice(sizes) &&
         (FeedsGate(split) || WritesOutputs(split, *matmul))) {
       const std::vector<int> nodes = TakeNodes({input}, split);
       int64_t begin = 0;

@@ -1,6 +1,7 @@
 #include "runtime/lower/merge_products.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace byoblas::runtime {
@@ -8,10 +9,11 @@ namespace {
 
 // Kernels take several products only if their weights are laid out alike.
 bool AreSiblings(const MatmulStep& first, const MatmulStep& second) {
-  const View& one = first.products.front().b.data;
-  const View& other = second.products.front().b.data;
-  return first.a == second.a && one.type == other.type &&
-         (one.strides[1] == 1) == (other.strides[1] == 1);
+  const auto layout_of = [](const MatmulStep& step) {
+    const Weight& b = step.products.front().b;
+    return std::tuple(b.data.type, b.data.strides[1] == 1, b.quantization.has_value());
+  };
+  return first.a == second.a && layout_of(first) == layout_of(second);
 }
 
 void Absorb(Task& first, Task& second) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/step/gemm.h"
+#include "runtime/step/step.h"
 
 namespace byoblas::runtime {
 
@@ -10,7 +10,7 @@ namespace byoblas::runtime {
 class PendingMatmul {
  public:
   // a is [batch, m, k] and b is [batch, k, n].
-  PendingMatmul(View a, View b, DType result);
+  PendingMatmul(View a, Weight b, DType result);
 
   [[nodiscard]] bool AbsorbScale(double alpha, DType result);
   [[nodiscard]] bool AbsorbScale(const View& scale, DType result);
@@ -24,15 +24,15 @@ class PendingMatmul {
   // Multiplies by another product of the same a.
   [[nodiscard]] bool AbsorbUp(PendingMatmul up, DType result);
 
-  // Whether Columns may be used: nothing but a bias has been absorbed.
-  [[nodiscard]] bool CanSlice(int64_t columns) const;
+  // Whether Columns may cut it into parts of these sizes. Only a bias may have been absorbed.
+  [[nodiscard]] bool CanSlice(const Dims& parts) const;
   [[nodiscard]] PendingMatmul Columns(int64_t begin, int64_t count) const;
   [[nodiscard]] bool residual_overwritten() const { return residual_overwritten_; }
 
   // The operands of its products.
   [[nodiscard]] std::vector<const View*> Factors() const;
   // [batch, m, n]
-  [[nodiscard]] Dims shape() const { return {step_.batch(), step_.m(), step_.n()}; }
+  [[nodiscard]] Dims shape() const { return {a_.shape[0], a_.shape[1], b_.size(2)}; }
   [[nodiscard]] MatmulStep Into(const View& out) const;
 
  private:
@@ -42,7 +42,9 @@ class PendingMatmul {
   [[nodiscard]] bool MakeResidualTheBias();
   bool Become(DType result);
 
-  Gemm step_;
+  View a_;
+  Weight b_;
+  Epilogue epilogue_;
   std::optional<Up> up_;
   DType type_;
   bool rounded_ = false;  // The value must be rounded to its type before anything else is done.

@@ -86,8 +86,10 @@ void Values::Define(int value, Form form, std::vector<int> nodes) {
   State& state = states_[value];
   state.form = std::move(form);
   state.nodes = std::move(nodes);
-  if (OnlyReaderOf(value) != nullptr) {
-    pending_.insert(value);
+  // Even without fusion, since its values would take the memory that it is there to save.
+  const bool stays_quantized = Pending<Weight>(value) != nullptr && state.heads.empty();
+  if (stays_quantized || OnlyReaderOf(value) != nullptr) {
+    if (!stays_quantized || ReadsOverwritten(*Pending<Weight>(value))) pending_.insert(value);
     return;
   }
   const View view = Store(value);
@@ -107,6 +109,9 @@ View Values::Store(int value) {
   } else if (const auto* expression = Pending<Expression>(value)) {
     state.form = Write(value, ShapeOf(value), std::exchange(state.nodes, {}),
                        [&](const View& out) { return expression->Into(out); });
+  } else if (const auto* weight = Pending<Weight>(value)) {
+    state.form = Write(value, weight->shape(), {graph_.values[value].node},
+                       [&](const View& out) { return DequantizeStep{*weight, out}; });
   }
   return std::get<View>(state.form);
 }
@@ -166,6 +171,13 @@ View Values::WriteDense(const Operation& operation, const std::function<Step(con
 
 bool Values::Overwrites(int head, const View& view) const {
   return binding_.IsOverwritten(view) && binding_.overwritten_by[view.slot] == head;
+}
+
+bool Values::ReadsOverwritten(const Weight& weight) const {
+  bool reads = false;
+  ForEachView(weight,
+              [&](Role /*role*/, const View& view) { reads |= binding_.IsOverwritten(view); });
+  return reads;
 }
 
 std::string Values::ContentOfValue(int value) const {

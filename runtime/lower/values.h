@@ -18,10 +18,10 @@ namespace byoblas::runtime {
 //
 // A value with a single reader stays *pending*: a matmul or an expression that has not been written
 // anywhere yet. Its reader either extends it or has it stored. That is all there is to fusion, and
-// it takes one pass.
+// it takes one pass. A quantised weight stays pending for any number of matmuls.
 class Values {
  public:
-  using Form = std::variant<View, PendingMatmul, Expression>;
+  using Form = std::variant<View, PendingMatmul, Expression, Weight>;
 
   // Defines the graph's inputs and constants.
   Values(const Graph& graph, const Binding& binding, const Options& options, Slots& slots);
@@ -86,6 +86,7 @@ class Values {
   void FindLive();
   View DenseCopy(const View& view, bool fixed, int node, const char* reason);
   [[nodiscard]] bool Overwrites(int head, const View& view) const;
+  [[nodiscard]] bool ReadsOverwritten(const Weight& weight) const;
   [[nodiscard]] bool IsOfConstants(const Step& step) const;
 
   const Graph& graph_;
@@ -95,7 +96,7 @@ class Values {
   std::vector<State> states_;
   std::vector<const Operation*> live_;
   const std::set<int> in_place_;  // The outputs that overwrite an input.
-  std::set<int> pending_;         // The values whose one reader is still to come.
+  std::set<int> pending_;         // The values that must be stored before an input is overwritten.
   std::vector<Task> tasks_;
 };
 

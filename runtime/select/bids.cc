@@ -8,9 +8,12 @@ namespace byoblas::runtime {
 namespace {
 
 bool Understands(const Abilities& abilities, const Step& step, Features features) {
-  if (!abilities.steps.Has(KindOf(step)) || !abilities.features.HasAll(features)) return false;
+  if (!abilities.steps.Has(KindOf(step)) || !abilities.features.HasAll(features) ||
+      !features.HasAll(abilities.needed_features))
+    return false;
   bool understands = true;
   ForEachView(step, [&](Role role, const View& view) {
+    if (role == Role::kQuantized) return;
     const bool is_factor = role == Role::kFactor || role == Role::kWeight;
     understands &= (is_factor ? abilities.factor_types : abilities.types).Has(view.type);
   });

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/select/dequantize_first.h"
 #include "runtime/select/parts.h"
 #include "runtime/select/remedies.h"
 
@@ -56,7 +57,7 @@ std::vector<Task> ExpandGate(const Task& task, const MatmulStep& step, Slots& sl
   const DType type = gated.epilogue.bias || up.bias ? AccumulatorOf(step.a.type)
                                                     : gated.epilogue.StagedType(step.a.type);
   const auto multiply = [&](const Weight& b) {
-    View sums = NewTemporary(slots, type, {step.batch(), step.m(), b.data.shape[2]});
+    View sums = NewTemporary(slots, type, {step.batch(), step.m(), b.size(2)});
     MatmulStep half = step;
     half.products = {{.b = b, .epilogue = {.staging = type}, .out = sums}};
     parts.AddMatmul(std::move(half));
@@ -78,19 +79,6 @@ std::vector<Task> ExpandGate(const Task& task, const MatmulStep& step, Slots& sl
   return parts.Take();
 }
 
-// Into a temporary even for a constant, whose quantization is there to save memory.
-std::vector<Task> ExpandQuantization(const Task& task, MatmulStep step, Slots& slots) {
-  Parts parts(task, "no kernel reads this quantised weight as it is stored");
-  Weight& b = step.products.front().b;
-  const View values = NewTemporary(slots, step.a.type, b.data.shape);
-  const auto& [scales] = *b.quantization;  // By position, so that no new member is dropped here.
-  parts.AddExtra(
-      Expression::Load(b.data).Combine(Opcode::kMultiply, Expression::Load(scales)).Into(values));
-  b = {values};
-  parts.AddMatmul(std::move(step));
-  return parts.Take();
-}
-
 }  // namespace
 
 std::vector<Task> Expand(const Task& task, Feature feature, Slots& slots) {
@@ -103,7 +91,7 @@ std::vector<Task> Expand(const Task& task, Feature feature, Slots& slots) {
     case Feature::kGate:
       return ExpandGate(task, step, slots);
     case Feature::kQuantization:
-      return ExpandQuantization(task, step, slots);
+      return DequantizeFirst(task, slots);
     case Feature::kScale:
     case Feature::kBias:
     case Feature::kActivation:
@@ -111,6 +99,17 @@ std::vector<Task> Expand(const Task& task, Feature feature, Slots& slots) {
       return ApplyRemedy(task, Remedy::kSplitEpilogue, "no kernel takes this epilogue", slots);
   }
   __builtin_unreachable();
+}
+
+std::vector<Task> SplitEpilogue(const Task& task, const std::string& reason, Slots& slots) {
+  Parts parts(task, reason);
+  MatmulStep step = std::get<MatmulStep>(task.step);
+  const Product whole = step.products.front();
+  const View sums = NewTemporary(slots, AccumulatorOf(step.a.type), whole.out.shape);
+  step.products = {{.b = whole.b, .out = sums}};
+  parts.AddMatmul(std::move(step));
+  parts.AddExtra(ApplyEpilogue(Expression::Load(sums), whole.epilogue).Into(whole.out));
+  return parts.Take();
 }
 
 std::vector<Task> SkipProducts(const Task& task) {

@@ -16,4 +16,8 @@ namespace byoblas::runtime {
 // A matmul whose k is 0, as its epilogues alone.
 [[nodiscard]] std::vector<Task> SkipProducts(const Task& task);
 
+// Follows Remedy::kSplitEpilogue for one product of a quantised weight, which no Gemm can hold.
+[[nodiscard]] std::vector<Task> SplitEpilogue(const Task& task, const std::string& reason,
+                                              Slots& slots);
+
 }  // namespace byoblas::runtime

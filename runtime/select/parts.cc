@@ -5,6 +5,13 @@
 
 namespace byoblas::runtime {
 
+void CheckPartCount(int64_t parts) {
+  constexpr int kMaxParts = 4096;
+  if (parts <= kMaxParts) return;
+  Fail(ErrorKind::kInvalidArgument, "its sizes or its rank would take it past the limit of ",
+       kMaxParts, " steps");
+}
+
 Expression ApplyEpilogue(Expression sums, const Epilogue& epilogue,
                          const std::optional<Expression>& up) {
   const auto& [alpha, scales, joint_scales, bias, activation, residual, staging] = epilogue;

@@ -31,6 +31,9 @@ class Parts {
   std::vector<Task> tasks_;
 };
 
+// Halving and slicing could make billions of steps out of one node, so this throws past a limit.
+void CheckPartCount(int64_t parts);
+
 // The epilogue as an elementwise expression on `sums`. For a gated product, `up` is the value of
 // the second half.
 [[nodiscard]] Expression ApplyEpilogue(Expression sums, const Epilogue& epilogue,

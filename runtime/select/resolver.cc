@@ -8,6 +8,7 @@
 #include "runtime/base/error.h"
 #include "runtime/select/early_reads.h"
 #include "runtime/select/expansions.h"
+#include "runtime/select/parts.h"
 #include "runtime/select/remedies.h"
 #include "runtime/step/cost.h"
 #include "runtime/step/expression.h"
@@ -18,9 +19,6 @@ namespace {
 
 // Far more than all remedies together take. Only advice that goes in circles gets here.
 constexpr int kMaxRewrites = 48;
-
-// Halving and slicing could otherwise make billions of steps out of one node.
-constexpr int kMaxParts = 4096;
 
 void AddReason(std::string& reasons, const std::string& reason) {
   if (reasons.find(reason) != std::string::npos) return;
@@ -47,10 +45,7 @@ Price Least(const Price& one, const Price& other) {
 
 std::vector<Task> Resolver::Resolve(const Task& task) {
   parts_ = depth_ == 0 ? 0 : parts_ + 1;
-  if (parts_ > kMaxParts) {
-    Fail(ErrorKind::kInvalidArgument, "its sizes or its rank would take it past the limit of ",
-         kMaxParts, " steps");
-  }
+  CheckPartCount(parts_);
   if (const auto* matmul = std::get_if<MatmulStep>(&task.step)) {
     if (matmul->k() == 0) return ResolveParts(task, SkipProducts(task));
     if (chooser_ != nullptr) {
@@ -164,6 +159,9 @@ std::vector<Task> Resolver::ResolveRewritten(const Task& task, const Offer& advi
   const bool is_advised = advice.remedy != Remedy::kNone || !advice.reason.empty();
   if (kGemmFeatures.HasAll(features) && (is_advised || features.empty())) {
     return ResolveParts(task, ApplyRemedy(task, advice.remedy, advice.reason, slots_));
+  }
+  if (features.first() == Feature::kQuantization && advice.remedy == Remedy::kSplitEpilogue) {
+    return ResolveParts(task, SplitEpilogue(task, advice.reason, slots_));
   }
   std::vector<Task> parts = Expand(task, features.first(), slots_);
   for (Task& part : parts) {

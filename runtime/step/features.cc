@@ -8,6 +8,7 @@ namespace {
 StepKind KindOf(const MatmulStep& /*step*/) { return StepKind::kMatmul; }
 StepKind KindOf(const NormStep& /*step*/) { return StepKind::kNorm; }
 StepKind KindOf(const ElementwiseStep& /*step*/) { return StepKind::kElementwise; }
+StepKind KindOf(const DequantizeStep& /*step*/) { return StepKind::kDequantize; }
 StepKind KindOf(const LaunchStep& /*step*/) { return StepKind::kLaunch; }
 StepKind KindOf(const CollectiveStep& /*step*/) { return StepKind::kCollective; }
 
@@ -20,7 +21,8 @@ Features FeaturesOf(const Norm& norm) {
 Features FeaturesOf(const Weight& weight) {
   const auto& [data, quantization] = weight;
   if (!quantization) return {};
-  [[maybe_unused]] const auto& [scales] = *quantization;
+  [[maybe_unused]] const auto& [format, type, packed_axis, packed_size, block, zero_point, scales,
+                                zeros] = *quantization;
   return {Feature::kQuantization};
 }
 

@@ -8,7 +8,7 @@
 
 namespace byoblas::runtime {
 
-enum class StepKind : uint8_t { kMatmul, kNorm, kElementwise, kLaunch, kCollective };
+enum class StepKind : uint8_t { kMatmul, kNorm, kElementwise, kDequantize, kLaunch, kCollective };
 
 // Whatever a matmul does beyond a · b. If no provider takes a step whole, the first of its features
 // in this order is expanded: see runtime/select/expansions.h.

@@ -27,7 +27,13 @@ bool ElementwiseStep::wide() const {
 }
 
 ElementwiseStep CopyStep(const View& from, const View& to) {
-  return {.inputs = {from}, .program = {{Opcode::kLoad}}, .out = to};
+  ElementwiseStep copy = {.inputs = {from}, .program = {{Opcode::kLoad}}, .out = to};
+  // No program takes a storage type, but a signed integer carries the same bits.
+  if (IsStorage(to.type)) {
+    copy.out.type = SizeOf(to.type) == 1 ? DType::kI8 : DType::kI32;
+    if (from.type == to.type) copy.inputs[0].type = copy.out.type;
+  }
+  return copy;
 }
 
 std::optional<int64_t> LeadingDimension(const View& matrix, size_t inner) {

@@ -9,6 +9,7 @@
 
 #include "runtime/base/program.h"
 #include "runtime/base/view.h"
+#include "runtime/step/weight.h"
 
 namespace byoblas::runtime {
 
@@ -25,21 +26,6 @@ struct Norm {
   std::optional<View> bias;    // [columns]
 
   bool operator==(const Norm&) const = default;
-};
-
-// How the stored elements of a weight become its values.
-struct Quantization {
-  View scales;  // Each element is multiplied by its scale, and rounded to the type of a.
-
-  bool operator==(const Quantization&) const = default;
-};
-
-// The right-hand factor of a product. Its views are [batch, k, n].
-struct Weight {
-  View data;
-  std::optional<Quantization> quantization;
-
-  bool operator==(const Weight&) const = default;
 };
 
 // What is done to the sums of a product, in this order:
@@ -81,7 +67,7 @@ struct Product {
   Epilogue epilogue;
   View out;
 
-  [[nodiscard]] int64_t n() const { return b.data.shape[2]; }
+  [[nodiscard]] int64_t n() const { return b.size(2); }
   bool operator==(const Product&) const = default;
 };
 
@@ -121,6 +107,15 @@ struct ElementwiseStep {
   bool operator==(const ElementwiseStep&) const = default;
 };
 
+// Writes the values of a quantised weight to `out`, which has their shape and type.
+struct DequantizeStep {
+  Weight weight;
+  View out;
+
+  [[nodiscard]] const Quantization& quantization() const { return weight.quantization.value(); }
+  bool operator==(const DequantizeStep&) const = default;
+};
+
 // Launches a kernel of the user's. All views are dense and fully aligned, and out overlaps no
 // input. No provider is offered it.
 struct LaunchStep {
@@ -144,7 +139,8 @@ struct CollectiveStep {
   bool operator==(const CollectiveStep&) const = default;
 };
 
-using Step = std::variant<MatmulStep, NormStep, ElementwiseStep, LaunchStep, CollectiveStep>;
+using Step =
+    std::variant<MatmulStep, NormStep, ElementwiseStep, DequantizeStep, LaunchStep, CollectiveStep>;
 
 [[nodiscard]] ElementwiseStep CopyStep(const View& from, const View& to);
 

@@ -21,7 +21,7 @@ std::string SummaryOf(const MatmulStep& step, const Product& product) {
   const Epilogue& epilogue = product.epilogue;
   std::vector<std::string> parts;
   if (step.norm) parts.emplace_back(NameOf(step.norm->kind));
-  if (product.b.quantization) parts.emplace_back("dequantize");
+  if (product.b.quantization) parts.push_back(Summarize(*product.b.quantization));
   if (FeaturesOf(epilogue).Has(Feature::kScale)) parts.emplace_back("scale");
   if (epilogue.bias) parts.emplace_back("bias");
   if (epilogue.activation != Activation::kNone) parts.emplace_back(NameOf(epilogue.activation));
@@ -58,6 +58,10 @@ std::string SummaryOf(const ElementwiseStep& step) {
                 ToString(step.out.shape), Listed(parts));
 }
 
+std::string SummaryOf(const DequantizeStep& step) {
+  return Concat(Summarize(step.quantization()), "->", step.out.type, " ", ToString(step.out.shape));
+}
+
 std::string SummaryOf(const LaunchStep& step) {
   return Concat("launch ", step.kernel->name, " ", step.out.type, " ", ToString(step.out.shape));
 }
@@ -80,12 +84,18 @@ const char* OperatorOf(const Step& step) {
       return "norm";
     case StepKind::kElementwise:
       return "elementwise";
+    case StepKind::kDequantize:
+      return "dequantize";
     case StepKind::kLaunch:
       return "launch";
     case StepKind::kCollective:
       return NameOf(std::get<CollectiveStep>(step));
   }
   __builtin_unreachable();
+}
+
+std::string Summarize(const Quantization& quantization) {
+  return Concat("dequantize ", NameOf(quantization.format));
 }
 
 std::string Summarize(const Step& step) {

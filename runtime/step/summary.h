@@ -13,4 +13,7 @@ namespace byoblas::runtime {
 // Such as "matmul float16 16x256x256 + bias, relu".
 [[nodiscard]] std::string Summarize(const Step& step);
 
+// "dequantize uint4"
+[[nodiscard]] std::string Summarize(const Quantization& quantization);
+
 }  // namespace byoblas::runtime

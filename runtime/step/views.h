@@ -13,8 +13,8 @@ namespace byoblas::runtime {
 
 enum class Role : uint8_t {
   kFactor,         // The a of a matmul.
-  kWeight,         // The stored elements of a b.
-  kWeightScale,    // What its quantization adds to them.
+  kWeight,         // A b that is not quantised.
+  kQuantized,      // The codes, scales or zeros of one that is.
   kNormParameter,  // A norm's weight or bias.
   kEpilogueTerm,   // A scale or a bias.
   kResidual,
@@ -24,6 +24,10 @@ enum class Role : uint8_t {
 
 [[nodiscard]] constexpr bool HasShapeOfOutput(Role role) {
   return role == Role::kEpilogueTerm || role == Role::kResidual || role == Role::kOutput;
+}
+
+[[nodiscard]] constexpr bool IsOfWeight(Role role) {
+  return role == Role::kWeight || role == Role::kQuantized;
 }
 
 template <typename Given, typename Wanted>
@@ -40,10 +44,11 @@ void ForEachView(MaybeConst<Norm> auto& norm, const auto& visit) {
 
 void ForEachView(MaybeConst<Weight> auto& weight, const auto& visit) {
   auto& [data, quantization] = weight;
-  visit(Role::kWeight, data);
-  if (!quantization) return;
-  auto& [scales] = *quantization;
-  visit(Role::kWeightScale, scales);
+  if (!quantization) return visit(Role::kWeight, data);
+  auto& [format, type, packed_axis, packed_size, block, zero_point, scales, zeros] = *quantization;
+  visit(Role::kQuantized, data);
+  visit(Role::kQuantized, scales);
+  if (zeros) visit(Role::kQuantized, *zeros);
 }
 
 void ForEachView(MaybeConst<Up> auto& up, const auto& visit) {
@@ -80,6 +85,12 @@ void ForEachView(MaybeConst<NormStep> auto& step, const auto& visit) {
 void ForEachView(MaybeConst<ElementwiseStep> auto& step, const auto& visit) {
   auto& [inputs, program, out] = step;
   for (auto& input : inputs) visit(Role::kInput, input);
+  visit(Role::kOutput, out);
+}
+
+void ForEachView(MaybeConst<DequantizeStep> auto& step, const auto& visit) {
+  auto& [weight, out] = step;
+  ForEachView(weight, visit);
   visit(Role::kOutput, out);
 }
 

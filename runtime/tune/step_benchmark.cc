@@ -63,7 +63,7 @@ StepBenchmark::StepBenchmark(ThreadDeviceState& device_state, const Options& opt
   }
   std::set<int> weights;
   ForEachView(step, [&](Role role, const View& view) {
-    if (role == Role::kWeight || role == Role::kWeightScale) weights.insert(view.slot);
+    if (IsOfWeight(role)) weights.insert(view.slot);
     if (role == Role::kOutput) outputs_.push_back(view);
   });
   for (const View& output : outputs_) weights.erase(output.slot);
@@ -127,7 +127,8 @@ void StepBenchmark::FillWithRandom(const Region& region, DType type, float bound
   std::minstd_rand random(regions_.size());
   std::uniform_real_distribution<float> uniform(-1, 1);
   std::vector<float> pattern(kPeriod);
-  for (float& value : pattern) value = uniform(random) * bound;
+  // An e8m0 is written as its bits, and those of 2^-5 are 122.
+  for (float& value : pattern) value = type == DType::kE8M0 ? 122 : uniform(random) * bound;
   const Buffer source = Allocate(device_state_.device(), kPeriod * sizeof(float));
   device_state_.device().Copy(source.get(), pattern.data(), kPeriod * sizeof(float), stream_.get());
 

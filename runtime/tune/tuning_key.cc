@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/step/features.h"
+#include "runtime/step/summary.h"
 
 namespace byoblas::runtime {
 namespace {
@@ -12,7 +13,9 @@ namespace {
 std::vector<std::string> FusedInto(const Product& product) {
   const Features features = FeaturesOf(product.epilogue);
   std::vector<std::string> fused;
-  if (product.b.quantization) fused.emplace_back("dequantize");
+  if (const std::optional<Quantization>& how = product.b.quantization) {
+    fused.push_back(Concat(Summarize(*how), " ", how->block[0], "x", how->block[1]));
+  }
   if (features.Has(Feature::kScale)) fused.emplace_back("scale");
   if (features.Has(Feature::kBias)) fused.emplace_back("bias");
   if (features.Has(Feature::kActivation)) fused.emplace_back(NameOf(product.epilogue.activation));

@@ -15,7 +15,8 @@ namespace byoblas::runtime {
 struct TuningProblem {
   struct Product {
     int64_t n = 0;
-    // Any of "dequantize", "scale", "bias", an activation, "gate" and "residual", in this order.
+    // Any of "dequantize FORMAT BLOCK", "scale", "bias", an activation, "gate" and "residual", in
+    // this order.
     std::vector<std::string> fused;
 
     auto operator<=>(const Product&) const = default;

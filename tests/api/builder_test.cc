@@ -93,15 +93,16 @@ TEST(Builder, NamesStayText) {
 }
 
 TEST(Builder, SpellsEveryTypeAsTheLibraryReadsIt) {
-  for (const DLDataType type :
-       {kFloat64, kFloat32, kFloat16, kBFloat16, kFloat8E4M3Fn, kFloat8E5M2, kInt8, kInt32}) {
+  for (const DLDataType type : {kFloat64, kFloat32, kFloat16, kBFloat16, kFloat8E4M3Fn, kFloat8E5M2,
+                                kInt8, kInt32, kUInt8, kUInt32, kFloat8E8M0Fnu}) {
     Builder b;
-    const DLDataType read = Graph(b.Build({b.Relu(b.Input("x", type, {1}))})).inputs().at(0).dtype;
+    const DLDataType read =
+        Graph(b.Build({b.Reshape(b.Input("x", type, {1}), {1})})).inputs().at(0).dtype;
     EXPECT_EQ(read.code, type.code);
     EXPECT_EQ(read.bits, type.bits);
   }
   Builder b;
-  const std::string json = b.Build({b.Relu(b.Input("x", {kDLUInt, 8, 1}, {1}))});
+  const std::string json = b.Build({b.Relu(b.Input("x", {kDLUInt, 16, 1}, {1}))});
   EXPECT_THAT([&] { return Graph(json); }, ThrowsMessage<Error>(HasSubstr("unsupported")));
 }
 

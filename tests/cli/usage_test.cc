@@ -72,9 +72,9 @@ TEST_F(Cli, AGraphIsToldByItsContentAndMayComeFromAPipe) {
 }
 
 TEST_F(Cli, InspectSaysWhyAStepIsNeeded) {
-  EXPECT_THAT(
-      Shell("byoblas inspect tests/data/core/const_nodes_weight_bias_f16.json --device cpu"),
-      AllOf(Prints("constants:\n  input1"), Prints("(once)"), Prints("why: ")));
+  EXPECT_THAT(Shell("BYOBLAS_KERNELS=0 byoblas inspect "
+                    "tests/data/core/const_nodes_weight_bias_f16.json --device cpu"),
+              AllOf(Prints("constants:\n  input1"), Prints("(once)"), Prints("why: ")));
 }
 
 TEST_F(Cli, StableAndFastMathReachTheGraph) {

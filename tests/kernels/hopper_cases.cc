@@ -97,7 +97,8 @@ std::vector<Tiling> RandomTilings(const kernels::hopper::Problem& problem,
                            .depth = one_or_up_to(5),
                            .stages = UpTo(2 << UpTo(3, random), random),
                            .split = one_or_up_to(8),
-                           .spread = one_or_up_to(40)};
+                           .spread = one_or_up_to(40),
+                           .code_stages = problem.decodes() ? UpTo(4, random) : 0};
     if (CanRun(problem, tiling, card)) tilings.push_back(tiling);
   }
   return tilings;

@@ -1,5 +1,6 @@
 #include "tests/kernels/host_tensors.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -49,8 +50,22 @@ std::vector<double> Gather(const std::byte* first, const View& view, const auto&
 }  // namespace
 
 View HostTensors::AddOutput(DType type, const Dims& shape, bool misaligned) {
+  return Add(type, shape, kPadding, misaligned);
+}
+
+View HostTensors::AddBytes(DType type, const Dims& shape, int padding,
+                           const std::function<uint8_t(uint8_t)>& draw) {
+  View view = Add(type, shape, padding, /*misaligned=*/false);
+  for (int64_t row = 0, rows = RowCount(view); row < rows; ++row) {
+    std::generate_n(slots_.back().begin() + RowOffset(view, row), shape.back() * SizeOf(type),
+                    [&] { return std::byte{draw(Random() >> 56)}; });
+  }
+  return view;
+}
+
+View HostTensors::Add(DType type, const Dims& shape, int64_t padding, bool misaligned) {
   Dims padded = shape;
-  padded.back() += kPadding;
+  padded.back() += padding;
   View view = View::Dense(static_cast<int>(slots_.size()), type, padded);
   slots_.emplace_back(view.count() * SizeOf(type) + 2 * kGuardBytes, kPoison);
   view.offset = kGuardBytes + (misaligned ? SizeOf(type) : 0);
@@ -69,10 +84,9 @@ View HostTensors::AddInput(DType type, const Dims& shape, Values values, bool mi
   for (int64_t row = 0, rows = RowCount(view); row < rows; ++row) {
     std::byte* to = slots_.back().data() + RowOffset(view, row);
     for (int64_t column = 0; column < shape.back(); ++column, to += bytes) {
-      random_ = random_ * 6364136223846793005 + 1442695040888963407;
+      const uint64_t* code = &codes[Random() >> 57];
       // A constant size lets the compiler inline the copy of the many 16-bit weights.
-      bytes == 2 ? std::memcpy(to, &codes[random_ >> 57], 2)
-                 : std::memcpy(to, &codes[random_ >> 57], bytes);
+      bytes == 2 ? std::memcpy(to, code, 2) : std::memcpy(to, code, bytes);
     }
   }
   return view;
@@ -93,6 +107,11 @@ int64_t RowOffset(const View& view, int64_t row) {
 std::vector<double> DecodeRow(const Bytes& slot, const View& view, int64_t row) {
   const std::byte* first = slot.data() + RowOffset(view, row);
   const auto as_stored = [](double value) { return value; };
+  if (view.type == DType::kU8) return Gather<uint8_t>(first, view, as_stored);
+  if (view.type == DType::kI8) return Gather<int8_t>(first, view, as_stored);
+  if (view.type == DType::kE8M0) {
+    return Gather<uint8_t>(first, view, [](int bits) { return std::ldexp(1, bits - 127); });
+  }
   if (view.type == DType::kF64) return Gather<double>(first, view, as_stored);
   if (view.type == DType::kF32) return Gather<float>(first, view, as_stored);
   if (view.type == DType::kF16) return Gather<uint16_t>(first, view, DecodeF16);

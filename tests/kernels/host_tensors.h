@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "runtime/base/view.h"
@@ -22,7 +23,8 @@ struct Values {
   double centre = 0;
 };
 
-// Takes f16, bf16, f32 and f64. Each tensor has a slot of its own, and padding after each row.
+// Takes f16, bf16, f32 and f64, and other types as bytes. Each tensor has a slot of its own, and
+// padding after each row.
 class HostTensors {
  public:
   // A `misaligned` tensor starts one element past a 16-byte boundary.
@@ -30,12 +32,20 @@ class HostTensors {
                          bool misaligned = false);
   runtime::View AddOutput(runtime::DType type, const runtime::Dims& shape, bool misaligned = false);
 
+  // Each byte is what `draw` makes of a random one. `padding` counts elements.
+  runtime::View AddBytes(runtime::DType type, const runtime::Dims& shape, int padding,
+                         const std::function<uint8_t(uint8_t)>& draw);
+
   [[nodiscard]] const std::vector<Bytes>& slots() const { return slots_; }
 
   // The elements of one row along the last axis. Rows are counted across all the other axes.
   [[nodiscard]] std::vector<double> Row(const runtime::View& view, int64_t row) const;
 
  private:
+  runtime::View Add(runtime::DType type, const runtime::Dims& shape, int64_t padding,
+                    bool misaligned);
+  uint64_t Random() { return random_ = random_ * 6364136223846793005 + 1442695040888963407; }
+
   std::vector<Bytes> slots_;
   uint64_t random_ = 1;
 };

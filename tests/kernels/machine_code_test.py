@@ -9,8 +9,8 @@ import pytest
 
 TOOLS = Path("external/disassembler/bin").absolute()
 IMAGES = sorted(Path("kernels").rglob("*.fatbin"))
-MATMUL = "kernels/small_batch/byoblas_small_batch_kernels.fatbin"
-HOPPER = Path("kernels/hopper/byoblas_hopper_kernels.fatbin")
+WITH_COPIES = [image for image in IMAGES if image.parent.name in {"quantized", "small_batch"}]
+HOPPER = [image for image in IMAGES if image.parent.name == "hopper"]
 
 
 def dump(image, *flags):
@@ -37,19 +37,25 @@ def bad_descriptors(kernel):
     return {r for r in descriptors(kernel) if r % 2 == 1 or not {r, r + 1} <= written}
 
 
-def test_every_copy_has_a_descriptor_that_was_written():
+@pytest.mark.parametrize("image", WITH_COPIES, ids=lambda image: image.name)
+def test_every_copy_has_a_descriptor_that_was_written(image):
     checked = 0
-    for kernel in dump(MATMUL, "-sass").split("Function : ")[1:]:
+    for kernel in dump(image, "-sass").split("Function : ")[1:]:
         assert not bad_descriptors(kernel), kernel.partition("\n")[0]
         checked += bool(descriptors(kernel))
-    assert checked >= 8  # The streaming kernels, at least.
+    assert checked >= 8
 
 
 def test_the_image_of_each_family_is_found():
-    assert {image.parent.name for image in IMAGES} >= {"general", "rows", "small_batch"}
+    assert {image.parent.name for image in IMAGES} >= {
+        "general",
+        "quantized",
+        "rows",
+        "small_batch",
+    }
 
 
-@pytest.mark.parametrize("image", sorted(set(IMAGES) - {HOPPER}), ids=lambda image: image.name)
+@pytest.mark.parametrize("image", sorted(set(IMAGES) - set(HOPPER)), ids=lambda image: image.name)
 def test_no_driver_is_left_a_hint_to_compile(image):
     ptx = dump(image, "-ptx")
     assert ".entry" in ptx
@@ -57,8 +63,10 @@ def test_no_driver_is_left_a_hint_to_compile(image):
 
 
 def test_no_hopper_kernel_waits_for_each_product():
-    kernels = [k for k in dump(HOPPER, "-sass").split("Function : ")[1:] if "HGMMA" in k]
-    assert len(kernels) == 40
+    kernels = [
+        k for image in HOPPER for k in dump(image, "-sass").split("Function : ")[1:] if "HGMMA" in k
+    ]
+    assert len(kernels) == 52
     for kernel in kernels:
         name = kernel.partition("\n")[0]
         # Where ptxas loses track of the accumulators, it marks every wgmma as the end of a group.

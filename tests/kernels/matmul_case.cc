@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "runtime/base/error.h"
+#include "runtime/step/views.h"
 
 namespace byoblas::test {
 namespace {
@@ -24,11 +25,19 @@ runtime::Product MakeProduct(const MatmulCase& matmul, int n, HostTensors& tenso
     // Sums of about 1 land where the activations differ from each other.
     const Values values = {.scale = 4.0 / (1 << std::bit_width(static_cast<unsigned>(k)) / 2)};
     const int count = matmul.shares_weights ? 1 : batch;
-    View view = matmul.k_major
-                    ? tensors.AddInput(type, {count, n, k}, values, matmul.misaligned).Transposed()
-                    : tensors.AddInput(type, {count, k, n}, values, matmul.misaligned);
-    view.stable = matmul.stable;
-    return runtime::Weight{.data = view.BroadcastTo({batch, k, n})};
+    runtime::Weight weight;
+    if (matmul.quantized) {
+      weight = matmul.quantized->MakeWeight(type, {count, n, k}, tensors).Transposed();
+    } else if (matmul.k_major) {
+      weight.data = tensors.AddInput(type, {count, n, k}, values, matmul.misaligned).Transposed();
+    } else {
+      weight.data = tensors.AddInput(type, {count, k, n}, values, matmul.misaligned);
+    }
+    ForEachView(weight, [&](runtime::Role /*role*/, View& view) {
+      view.shape[0] = batch;
+      view.stable = matmul.stable;
+    });
+    return weight;
   };
   const auto term = [&](bool present, const runtime::Dims& shape) -> std::optional<View> {
     if (!present) return std::nullopt;
@@ -77,7 +86,8 @@ std::string MatmulCase::Describe() const {
                 word(norm.has_value(), " "), norm ? NameOf(*norm) : "", " scales=", scales,
                 word(f32_epilogue, " f32_epilogue"), word(misaligned, " misaligned"),
                 word(shares_weights, " shares_weights"), word(stable, " stable"),
-                word(settles, " settles"), word(bias, " bias"), word(residual, " residual"));
+                word(settles, " settles"), word(bias, " bias"), word(residual, " residual"),
+                quantized ? " " + quantized->Describe() : "");
 }
 
 MatmulCase WithRandomEpilogue(MatmulCase matmul, std::mt19937& random) {

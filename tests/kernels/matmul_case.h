@@ -8,6 +8,7 @@
 
 #include "runtime/step/step.h"
 #include "tests/kernels/host_tensors.h"
+#include "tests/kernels/quantized_weight.h"
 
 namespace byoblas::test {
 
@@ -30,6 +31,7 @@ struct MatmulCase {
   bool bias = false;  // Also of the gate's second half, and of a layer norm.
   bool residual = false;
   runtime::Activation activation = runtime::Activation::kNone;
+  std::optional<QuantizedForm> quantized;
 
   [[nodiscard]] runtime::MatmulStep MakeStep(HostTensors& tensors) const;
   [[nodiscard]] std::string Describe() const;

@@ -10,6 +10,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/step/views.h"
+#include "tests/kernels/quantized_weight.h"
 
 namespace byoblas::test {
 namespace {
@@ -81,20 +82,21 @@ Row Normalize(const runtime::Norm& norm, const HostTensors& tensors, Row x) {
   return x;
 }
 
-// A fused norm rounds its result to `type` before the product. Those errors are independent, and
-// this bound on their sum is at least seven standard deviations.
-double ErrorOfNormalized(const Row& a, const Row& b, DType type) {
+// A norm or a weight's decoder may round its results to `type` before the product. Those errors are
+// independent, and this bound on their sum is at least seven standard deviations.
+double ErrorOfRounding(const Row& a, const Row& b, DType type) {
   double squares = 0;
   for (size_t i = 0; i < a.size(); ++i) squares += a[i] * b[i] * a[i] * b[i];
   return 4.1 * RoundoffOf(type) * std::sqrt(squares);
 }
 
 // norm(a) · b, as [batch, m, n].
-std::vector<Element> Multiply(const runtime::MatmulStep& step, const View& b,
+std::vector<Element> Multiply(const runtime::MatmulStep& step, const runtime::Weight& b,
                               const HostTensors& tensors) {
   const int64_t m = step.m();
-  const int64_t n = b.shape[2];
-  const View columns = b.Transposed();
+  const int64_t n = b.size(2);
+  const runtime::Weight columns = b.Transposed();
+  const int roundings = (step.norm ? 1 : 0) + (b.quantization ? 1 : 0);
   std::vector<Element> sums(step.batch() * m * n);
   for (int64_t batch = 0; batch < step.batch(); ++batch) {
     std::vector<Row> a;
@@ -103,11 +105,13 @@ std::vector<Element> Multiply(const runtime::MatmulStep& step, const View& b,
       if (step.norm) a.back() = Normalize(*step.norm, tensors, a.back());
     }
     for (int64_t j = 0; j < n; ++j) {
-      const Row column = tensors.Row(columns, batch * n + j);
+      const Row column = RowOfValues(columns, tensors, batch * n + j);
       for (int64_t i = 0; i < m; ++i) {
         sums[(batch * m + i) * n + j] = {
             Dot(a[i], column),
-            kF32Error + (step.norm ? ErrorOfNormalized(a[i], column, step.a.type) : 0)};
+            kF32Error + (roundings > 0
+                             ? std::sqrt(roundings) * ErrorOfRounding(a[i], column, step.a.type)
+                             : 0)};
       }
     }
   }
@@ -117,8 +121,8 @@ std::vector<Element> Multiply(const runtime::MatmulStep& step, const View& b,
 std::vector<Element> Compute(const runtime::MatmulStep& step, const HostTensors& tensors) {
   const auto& [b, up, epilogue, out] = step.products.front();
   const int64_t n = out.shape[2];
-  std::vector<Element> results = Multiply(step, b.data, tensors);
-  const auto ups = up ? Multiply(step, up->b.data, tensors) : std::vector<Element>();
+  std::vector<Element> results = Multiply(step, b, tensors);
+  const auto ups = up ? Multiply(step, up->b, tensors) : std::vector<Element>();
   for (int64_t row = 0; row < RowCount(out); ++row) {
     Row factors(n, epilogue.alpha);
     for (const View& scale : epilogue.scales) {
@@ -150,6 +154,14 @@ std::vector<Element> Compute(const runtime::NormStep& step, const HostTensors& t
     for (const double value : Normalize(step.norm, tensors, tensors.Row(step.x, row))) {
       results.push_back({value, ErrorOf(step.out)});
     }
+  }
+  return results;
+}
+
+std::vector<Element> Compute(const runtime::DequantizeStep& step, const HostTensors& tensors) {
+  std::vector<Element> results;
+  for (int64_t row = 0; row < RowCount(step.out); ++row) {
+    for (const double value : RowOfValues(step.weight, tensors, row)) results.push_back({value, 0});
   }
   return results;
 }

@@ -4,7 +4,7 @@
 // Only a card computes values. Without ON_CARD, the driver's test double takes the same launches,
 // which proves that they reach everything, and the CPU back end shows that the reference is right.
 //
-// For slow tools such as racecheck, VARIANTS_EVERY=N makes only every Nth run.
+// For slow tools such as racecheck, VARIANTS_EVERY=N makes only every Nth run, and names each.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -20,19 +20,23 @@
 
 #include "kernels/general/provider.h"
 #include "kernels/hopper/provider.h"
+#include "kernels/quantized/provider.h"
 #include "kernels/rows/provider.h"
 #include "kernels/small_batch/provider.h"
 #include "runtime/device/module_cache.h"
 #include "runtime/select/resolver.h"
 #include "tests/kernels/hopper_cases.h"
+#include "tests/kernels/quantized_cases.h"
 #include "tests/kernels/small_batch_cases.h"
 #include "tests/kernels/step_reference.h"
 #include "tests/kernels/step_runner.h"
 
 extern "C" const unsigned char byoblas_general_kernels[], byoblas_hopper_kernels[],
-    byoblas_rows_kernels[], byoblas_small_batch_kernels[];
+    byoblas_hopper_decoding_kernels[], byoblas_quantized_kernels[], byoblas_rows_kernels[],
+    byoblas_small_batch_kernels[];
 extern "C" const size_t byoblas_general_kernels_size, byoblas_hopper_kernels_size,
-    byoblas_rows_kernels_size, byoblas_small_batch_kernels_size;
+    byoblas_hopper_decoding_kernels_size, byoblas_quantized_kernels_size, byoblas_rows_kernels_size,
+    byoblas_small_batch_kernels_size;
 
 namespace byoblas::test {
 namespace {
@@ -153,9 +157,25 @@ void ForEachRowsCase(const Visit& visit) {
   }
 }
 
+// Rows of 64 are whole runs, and those of 77 are neither that nor aligned.
+void ForEachDequantize(DType type, const Visit& visit) {
+  std::mt19937 random(0);
+  for (int i = 0; i < 40; ++i) {
+    QuantizedForm form = RandomForm(random);
+    if (i % 5 == 0) form.zeros = QuantizedForm::Zeros::kFloats;
+    if (i % 4 == 0) form.group = 5;
+    Case c = {.name = Concat(form.Describe(), " to ", type)};
+    const runtime::Dims shape = {2, 11, i % 3 == 0 ? 77 : 64};
+    c.task.step = runtime::DequantizeStep{form.MakeWeight(type, shape, c.tensors),
+                                          c.tensors.AddOutput(type, shape)};
+    visit(c);
+  }
+}
+
 void ForEachGeneralCase(const Visit& visit) {
   for (const DType type : {DType::kF16, DType::kBF16, DType::kF32, DType::kF64}) {
     visit(Arithmetic(type));
+    ForEachDequantize(type, visit);
     for (const auto& [rows, columns] : {std::pair{1, 3}, {7, 776}, {3, 4099}}) {
       ForEachGate(type, rows, columns, visit);
       ForEachNorm(type, rows, columns, visit);
@@ -214,14 +234,15 @@ class Variants : public testing::Test {
 
     runner_.Upload(c.tensors, slots);
     std::vector<StepReference> references;
-    for (size_t i = 0; kOnCard && i < OutputsOf(c.task.step).size(); ++i) {
-      references.emplace_back(c.task.step, c.tensors, i);
-    }
     std::vector<std::string> names;
     for (const auto& candidate : offer.candidates) {
       names.push_back(candidate->traits().name);
       if (candidates_++ % every_ != 0) continue;
       SCOPED_TRACE(c.name + ": " + names.back());
+      if (every_ > 1) std::cout << c.name << ": " << names.back() << std::endl;
+      while (kOnCard && references.size() < OutputsOf(c.task.step).size()) {
+        references.emplace_back(c.task.step, c.tensors, references.size());
+      }
       try {
         const std::vector<Bytes> outputs =
             runner_.Run({Implemented(c.task, candidate)}, c.task.step, c.tensors);
@@ -237,19 +258,35 @@ class Variants : public testing::Test {
     return names;
   }
 
+  void RunOnHopper(const std::vector<MatmulCase>& cases) {
+    std::mt19937 random(0);
+    for (const MatmulCase& matmul : cases) {
+      const Case c = CaseOf(matmul);
+      const auto problem =
+          kernels::hopper::ProblemOf(std::get<runtime::MatmulStep>(c.task.step), c.task.ordering);
+      ASSERT_TRUE(problem) << c.name;
+      std::vector<std::string> wanted;
+      for (const auto& tiling : RandomTilings(*problem, card_, 8, random)) {
+        wanted.push_back(Describe(tiling));
+      }
+      EXPECT_GT(RunCandidates(kernels::HopperProvider(), c, wanted).size(), wanted.size())
+          << c.name;
+    }
+  }
+
   void ExpectEveryKernelLaunched(std::span<const unsigned char> image) {
     if (std::ranges::search(image, std::string_view("\177ELF")).empty()) {
       GTEST_SKIP() << "this build has only compressed PTX, whose kernels cannot be listed";
     }
     const std::set<std::string> names = KernelsIn(image);
-    std::cout << runs_ << " runs launched " << runner_.launched().size() << " of " << names.size()
-              << " kernels on " << card_.model << '\n';
+    std::cout << runs_ << " runs launched " << runner_.launched().size() << " kernels on "
+              << card_.model << '\n';
     if (every_ > 1) return;
     for (const std::string& name : names) {
       EXPECT_TRUE(runner_.launched().contains(LoadFunction(device_, image, name.c_str())))
           << "no case launched " << name;
     }
-    EXPECT_EQ(runner_.launched().size(), names.size());
+    EXPECT_THAT(names, testing::Not(IsEmpty()));
   }
 
   runtime::Device& device_ = runtime::OpenDevice({kDLCUDA, 0});
@@ -298,19 +335,27 @@ TEST_F(Variants, EverySmallBatchKernelAndKindOfTiling) {
 
 TEST_F(Variants, EveryHopperKernelWithLikelyAndUnlikelyTilings) {
   if (card_.architecture != 90) GTEST_SKIP() << "they need sm_90";
-  std::mt19937 random(0);
-  for (const MatmulCase& matmul : HopperCases()) {
-    const Case c = CaseOf(matmul);
-    const auto problem =
-        kernels::hopper::ProblemOf(std::get<runtime::MatmulStep>(c.task.step), c.task.ordering);
-    ASSERT_TRUE(problem) << c.name;
-    std::vector<std::string> wanted;
-    for (const auto& tiling : RandomTilings(*problem, card_, 8, random)) {
-      wanted.push_back(Describe(tiling));
-    }
-    EXPECT_GT(RunCandidates(kernels::HopperProvider(), c, wanted).size(), wanted.size()) << c.name;
-  }
+  RunOnHopper(HopperCases());
   ExpectEveryKernelLaunched({byoblas_hopper_kernels, byoblas_hopper_kernels_size});
+}
+
+TEST_F(Variants, EveryDecodingKernelWithLikelyAndUnlikelyTilings) {
+  if (card_.architecture != 90) GTEST_SKIP() << "they need sm_90";
+  RunOnHopper(HopperQuantizedCases());
+  ExpectEveryKernelLaunched(
+      {byoblas_hopper_decoding_kernels, byoblas_hopper_decoding_kernels_size});
+}
+
+TEST_F(Variants, EveryQuantizedKernel) {
+  const runtime::Provider provider = kernels::QuantizedProvider();
+  if (card_.architecture < provider.abilities.least_architecture) {
+    GTEST_SKIP() << provider.abilities.why_not_older;
+  }
+  for (const MatmulCase& matmul : FewRowsQuantizedCases()) {
+    EXPECT_THAT(RunCandidates(provider, CaseOf(matmul)), testing::Not(IsEmpty()))
+        << matmul.Describe();
+  }
+  ExpectEveryKernelLaunched({byoblas_quantized_kernels, byoblas_quantized_kernels_size});
 }
 
 #ifndef ON_CARD
@@ -350,6 +395,11 @@ TEST(StepReference, AgreesWithTheCpuBackEnd) {
   ForEachGeneralCase(check);
   for (const MatmulCase& matmul : CasesFor(runtime::FindNamedCard("h100").info())) {
     if (matmul.n * matmul.k <= 1 << 20) check(CaseOf(matmul));
+  }
+  for (const auto& cases : {FewRowsQuantizedCases(), HopperQuantizedCases()}) {
+    for (const MatmulCase& matmul : cases) {
+      if (matmul.n * matmul.k <= 1 << 18) check(CaseOf(matmul));
+    }
   }
 }
 

@@ -17,7 +17,12 @@ def python_graph():
     x = b.input("x", "float32", [-1, 4])
     w = b.input("w", "float32", [4, 4], stable=True)
     v = b.constant("v", np.ones(4, "float32"))
+    codes = b.input("codes", "uint8", [2, 4])
     return b.to_json(
+        b.dequantize(codes, w, format="int4", block=[1, 1], axis=0),
+        b.dequantize(
+            codes, v, v, format="uint4", block=[-1, 2], zero_point=8, size=7, dtype="float16"
+        ),
         b.matmul(x, w),
         b.matmul(w, w, transpose_a=True),
         b.matmul(x, w, transpose_b=True, out_dtype="float64"),

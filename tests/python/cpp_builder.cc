@@ -9,8 +9,17 @@ int main() {
   const Value x = b.Input("x", kFloat32, {kAnySize, 4});
   const Value w = b.Input("w", kFloat32, {4, 4}, {.stable = true});
   const Value v = b.Constant("v", kFloat32, {4});
+  const Value codes = b.Input("codes", kUInt8, {2, 4});
   // The items of a braced list are evaluated in order.
   std::cout << b.Build({
+      b.Dequantize(codes, w, {.format = "int4", .block = {1, 1}, .axis = 0}),
+      b.Dequantize(codes, v,
+                   {.format = "uint4",
+                    .block = {-1, 2},
+                    .zero = v,
+                    .zero_point = 8,
+                    .size = 7,
+                    .dtype = kFloat16}),
       b.Matmul(x, w),
       b.Matmul(w, w, {.transpose_a = true}),
       b.Matmul(x, w, {.transpose_b = true, .out_dtype = kFloat64}),

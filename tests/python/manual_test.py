@@ -1,4 +1,4 @@
-"""Runs the examples of docs/python.md, each of which checks its own result."""
+"""Runs the examples of docs/python.md and docs/quantized.md, each of which checks its own result."""
 
 import os
 import re
@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 ON_CARD = "cuda" in os.environ.get("ARRAY_KINDS", "")
-EXAMPLES = re.findall(r"^```python\n(.*?)^```", Path("docs/python.md").read_text(), re.M | re.S)
+PAGES = "".join(Path("docs", name).read_text() for name in ("python.md", "quantized.md"))
+EXAMPLES = re.findall(r"^```python\n(.*?)^```", PAGES, re.M | re.S)
 RUNNABLE = [example for example in EXAMPLES if ON_CARD or "cuda" not in example]
 
 

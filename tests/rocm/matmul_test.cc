@@ -180,8 +180,11 @@ TEST_F(Rocm, RandomMatmulsAreRightOrRefused) {
 
 TEST_F(Rocm, RandomGraphsAreRightOrRefused) {
   const int64_t calls = PoolCounter("calls");
-  for (uint64_t seed = 0; seed < 150; ++seed) ASSERT_TRUE(Conforms(RandomCase(seed))) << seed;
-  EXPECT_GT(PoolCounter("calls"), calls);
+  // Few graphs are all matmuls, and the test must meet one that is.
+  for (uint64_t seed = 0; seed < 150 || PoolCounter("calls") == calls; ++seed) {
+    ASSERT_LT(seed, 1000) << "every graph was refused";
+    ASSERT_TRUE(Conforms(RandomCase(seed))) << seed;
+  }
 }
 
 TEST_F(Rocm, PinnedTensorsGoToTheGpuIfTheCallNamesAStream) {

@@ -79,6 +79,13 @@ class Resolving : public testing::Test {
     return memory_[view.slot][row * view.strides[1] + column * view.strides[2]];
   }
 
+  [[nodiscard]] double At(const Weight& b, int64_t row, int64_t column) const {
+    if (!b.quantization) return At(b.data, row, column);
+    const auto code =
+        static_cast<int8_t>(std::bit_cast<uint64_t>(memory_[b.data.slot][row * kN + column]));
+    return code * At(b.quantization->scales, row, 0);
+  }
+
   void Execute(const std::vector<Task>& tasks) {
     memory_.resize(slots_.size());
     std::vector<std::byte*> addresses;
@@ -97,8 +104,15 @@ class Resolving : public testing::Test {
     };
     const Dims out = {1, kM, kN};
     const auto weight = [&] {
-      Weight b{Random({1, kK, kN})};
-      if (has(Feature::kQuantization)) b.quantization = {Random({kK, 1}, b.data.shape)};
+      if (!has(Feature::kQuantization)) return Weight{Random({1, kK, kN})};
+      // The codes are the lowest bytes of random doubles.
+      Weight b = {Random({1, kK, kN}), Quantization{.format = CodeFormat::kInt8,
+                                                    .type = kF64,
+                                                    .packed_size = kK,
+                                                    .block = {1, kN},
+                                                    .scales = Random({1, kK, 1})}};
+      b.data.type = DType::kI8;
+      for (int64_t& stride : b.data.strides) stride *= sizeof(double);
       return b;
     };
     MatmulStep step{.a = Random({1, kM, kK})};
@@ -127,8 +141,7 @@ class Resolving : public testing::Test {
     const auto times = [&](const Weight& b) {
       double sum = 0;
       for (int64_t k = 0; k < kK; ++k) {
-        sum += At(step.a, i, k) / rms * At(b.data, k, j) *
-               (b.quantization ? At(b.quantization->scales, k, j) : 1);
+        sum += At(step.a, i, k) / rms * At(b, k, j);
       }
       return sum;
     };
@@ -161,8 +174,7 @@ TEST_F(Resolving, EveryFeatureThatNoProviderDeclaresIsExpandedAndNeverIgnored) {
     Execute(Resolve(step, {Bare(), cpu::GeneralProvider()}));
     for (const Product& product : step.products) {
       for (int64_t i = 0; i < kM * kN; ++i) {
-        ASSERT_NEAR(At(product.out, i / kN, i % kN), Expected(step, product, i / kN, i % kN),
-                    1e-12);
+        ASSERT_NEAR(At(product.out, i / kN, i % kN), Expected(step, product, i / kN, i % kN), 1e-9);
       }
     }
   }

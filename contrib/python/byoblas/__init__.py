@@ -4,7 +4,7 @@
 Importing this package imports no framework and touches no device.
 """
 
-from byoblas import pool, tvm
+from byoblas import formats, pool, tvm
 from byoblas._about import devices, version
 from byoblas._builder import Builder, Value
 from byoblas._errors import (
@@ -35,6 +35,7 @@ __all__ = [
     "UnsupportedError",
     "Value",
     "devices",
+    "formats",
     "linear",
     "load",
     "pool",

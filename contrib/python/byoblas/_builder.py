@@ -80,6 +80,48 @@ class Builder:
         transposes = {name: True for name, is_set in flags.items() if is_set}
         return self._kernel("byoblas.matmul", a, b, **transposes, **wider)
 
+    def dequantize(
+        self,
+        codes: Value,
+        scale: Value,
+        zero: Value | None = None,
+        *,
+        format: str,
+        block: Sequence[int],
+        zero_point: float = 0,
+        axis: int = -1,
+        size: int | None = None,
+        dtype: DType | None = None,
+    ) -> Value:
+        """The values of a quantised weight, for the right-hand side of a matmul.
+
+        They are `(code - zero) * scale` with integer zeros, and otherwise
+        `(code - zero_point) * scale + zero`.
+
+        Args:
+            codes: Words of 8 or 32 bits, each filled with codes from its lowest bits up.
+            scale: One for each block.
+            zero: Unpacked, in the shape of `scale`.
+            format: "uint4", "int4", "uint8", "int8", "e2m1", "e4m3" or "e5m2".
+            block: The rows and the columns that share a scale; -1 for all of them.
+            zero_point: What is subtracted from every code.
+            axis: The one of the last two along which codes fill a word.
+            size: The codes along that axis, if the words hold padding too.
+            dtype: The type of the values. By default, that of `scale`.
+        """
+        attributes = {
+            "format": format,
+            "block": _sizes(block),
+            "zero_point": float(zero_point),
+            "axis": index(axis),
+        }
+        if size is not None:
+            attributes["size"] = index(size)
+        if dtype is not None:
+            attributes["dtype"] = [dtype_name(dtype)]
+        zeros = [] if zero is None else [zero]
+        return self._kernel("byoblas.dequantize", codes, scale, *zeros, **attributes)
+
     def add(self, a: Value, b: Value) -> Value:
         """With NumPy's broadcasting. The result has the type of `a`."""
         return self._kernel("byoblas.add", a, b)

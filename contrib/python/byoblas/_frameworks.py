@@ -19,7 +19,12 @@ Array = Any  # Of any framework that speaks DLPack.
 Shape = tuple[int, ...]
 
 # The types that NumPy has only through ml_dtypes, and integers of their sizes.
-_EXTENSION_TYPES = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
+_EXTENSION_TYPES = {
+    "bfloat16": "uint16",
+    "float8_e4m3fn": "uint8",
+    "float8_e5m2": "uint8",
+    "float8_e8m0fnu": "uint8",
+}
 
 
 def dtype_name(dtype: Any) -> str:

@@ -44,6 +44,16 @@ struct NormOptions {
   double epsilon = 1e-5;
 };
 
+struct DequantizeOptions {
+  std::string format = {};  // "uint4", "int4", "uint8", "int8", "e2m1", "e4m3" or "e5m2".
+  Shape block = {};         // The rows and columns that share a scale; -1 for all of them.
+  std::optional<Value> zero = std::nullopt;
+  double zero_point = 0;
+  int axis = -1;                                   // Along which codes fill a word.
+  std::optional<int64_t> size = std::nullopt;      // The codes along it, if fewer than fit.
+  std::optional<DLDataType> dtype = std::nullopt;  // By default, the scale's.
+};
+
 struct LaunchOptions {
   Shape block = {};
   std::optional<Shape> grid = std::nullopt;  // By default, one block for each row of the output.
@@ -78,6 +88,19 @@ class Builder {
     if (options.transpose_b) attributes.emplace_back("transpose_b", "true");
     if (options.out_dtype) attributes.emplace_back("out_dtype", Type(*options.out_dtype));
     return Kernel("byoblas.matmul", {a, b}, attributes);
+  }
+
+  // The values of a quantised weight, for the right-hand side of a matmul.
+  Value Dequantize(Value codes, Value scale, const DequantizeOptions& options) {
+    std::vector<Value> inputs = {codes, scale};
+    if (options.zero) inputs.push_back(*options.zero);
+    Members attributes = {{"format", Quote(options.format)},
+                          {"block", Sizes(options.block)},
+                          {"zero_point", Number(options.zero_point)},
+                          {"axis", Number(options.axis)}};
+    if (options.size) attributes.emplace_back("size", Number(*options.size));
+    if (options.dtype) attributes.emplace_back("dtype", '[' + Type(*options.dtype) + ']');
+    return Kernel("byoblas.dequantize", inputs, attributes);
   }
 
   Value Add(Value a, Value b) { return Kernel("byoblas.add", {a, b}); }

@@ -30,6 +30,10 @@ inline constexpr DLDataType kFloat8E4M3Fn = {kDLFloat8_e4m3fn, 8, 1};
 inline constexpr DLDataType kFloat8E5M2 = {kDLFloat8_e5m2, 8, 1};
 inline constexpr DLDataType kInt8 = {kDLInt, 8, 1};
 inline constexpr DLDataType kInt32 = {kDLInt, 32, 1};
+// These three only hold the operands of byoblas.dequantize.
+inline constexpr DLDataType kUInt8 = {kDLUInt, 8, 1};
+inline constexpr DLDataType kUInt32 = {kDLUInt, 32, 1};
+inline constexpr DLDataType kFloat8E8M0Fnu = {kDLFloat8_e8m0fnu, 8, 1};
 
 // The type's name in the graph format, or "unsupported".
 [[nodiscard]] constexpr std::string_view TypeName(DLDataType type) {
@@ -42,6 +46,9 @@ inline constexpr DLDataType kInt32 = {kDLInt, 32, 1};
       {kFloat8E5M2, "float8_e5m2"},
       {kInt8, "int8"},
       {kInt32, "int32"},
+      {kUInt8, "uint8"},
+      {kUInt32, "uint32"},
+      {kFloat8E8M0Fnu, "float8_e8m0fnu"},
   };
   for (const auto& [known, name] : kNames) {
     if (known.code == type.code && known.bits == type.bits && type.lanes == 1) return name;

@@ -42,6 +42,8 @@ std::ostream& operator<<(std::ostream& out, const Node& node) {
     for (const Edge input : node.inputs) out << ' ' << input;
     if (node.attributes.transpose_a) out << " transpose_a";
     if (node.attributes.transpose_b) out << " transpose_b";
+    if (node.attributes.format)
+      out << ' ' << *node.attributes.format << ToString(node.attributes.block.value_or(Shape()));
   }
   out << ' ' << NameOf(node.results[0].type);
   for (const Array& result : node.results) out << ToString(result.shape);

@@ -24,7 +24,7 @@ struct Format {
   double largest = 0;
 };
 
-constexpr std::array<Format, kAllTypes.size()> kFormats = {{
+constexpr std::array<Format, kE8m0 + 1> kFormats = {{
     {kFloat64},
     {kFloat32, 23, -126, 0x1.fffffep127},
     {kFloat16, 10, -14, 65504},
@@ -33,6 +33,9 @@ constexpr std::array<Format, kAllTypes.size()> kFormats = {{
     {kFloat8E5M2, 2, -14, 57344},
     {kInt8},
     {kInt32},
+    {kUInt8},
+    {kUInt32},
+    {kFloat8E8M0Fnu},
 }};
 
 double PowerOfTwo(int exponent) {
@@ -48,6 +51,8 @@ int ExponentOf(const Format& format, double magnitude) {
 double RoundToInteger(Type type, double value) {
   if (!std::isfinite(value)) return 0;
   const auto low_bits = static_cast<int64_t>(std::fmod(value, 0x1p32));
+  if (type == kU8) return static_cast<uint8_t>(low_bits);
+  if (type == kU32) return static_cast<uint32_t>(low_bits);
   return type == kI8 ? static_cast<int8_t>(low_bits) : static_cast<int32_t>(low_bits);
 }
 
@@ -73,6 +78,7 @@ uint32_t FiniteBits(const Format& format, double magnitude) {
 
 uint64_t BitsOf(Type type, double rounded) {
   if (type == kF64) return std::bit_cast<uint64_t>(rounded);
+  if (type == kE8m0) return std::isnan(rounded) ? 255 : std::ilogb(rounded) + 127;
   if (IsInteger(type)) return static_cast<uint64_t>(static_cast<int64_t>(rounded));
   const Format& format = kFormats[type];
   if (std::isnan(rounded)) return SignBit(format) - 1;
@@ -108,6 +114,8 @@ int64_t SizeOf(Type type) { return DlpackType(type).bits / 8; }
 double Round(Type type, double value) {
   if (IsInteger(type)) return RoundToInteger(type, value);
   if (type == kF64 || std::isnan(value)) return value;
+  // Nothing converts to an e8m0, so any power of two will do.
+  if (type == kE8m0) return std::exp2(std::clamp(std::logb(value), -127.0, 127.0));
   return std::copysign(RoundMagnitude(type, std::abs(value)), value);
 }
 
@@ -123,6 +131,7 @@ double Decode(Type type, const std::byte* element) {
   std::memcpy(&bits, element, SizeOf(type));
   if (type == kF64) return std::bit_cast<double>(bits);
   if (IsInteger(type)) return RoundToInteger(type, static_cast<double>(bits));
+  if (type == kE8m0) return bits == 255 ? kNan : PowerOfTwo(static_cast<int>(bits) - 127);
   const uint32_t sign = SignBit(kFormats[type]);
   return std::copysign(MagnitudeOf(type, bits & (sign - 1)), (bits & sign) != 0 ? -1.0 : 1.0);
 }

@@ -10,11 +10,12 @@
 
 namespace byoblas::conformance {
 
-enum Type : uint8_t { kF64, kF32, kF16, kBf16, kE4m3, kE5m2, kI8, kI32 };
+enum Type : uint8_t { kF64, kF32, kF16, kBf16, kE4m3, kE5m2, kI8, kI32, kU8, kU32, kE8m0 };
 
+// Those with arithmetic.
 inline constexpr std::array kAllTypes = {kF64, kF32, kF16, kBf16, kE4m3, kE5m2, kI8, kI32};
 
-[[nodiscard]] constexpr bool IsInteger(Type type) { return type == kI8 || type == kI32; }
+[[nodiscard]] constexpr bool IsInteger(Type type) { return type >= kI8 && type <= kU32; }
 [[nodiscard]] constexpr bool IsFp8(Type type) { return type == kE4m3 || type == kE5m2; }
 
 [[nodiscard]] std::string_view NameOf(Type type);

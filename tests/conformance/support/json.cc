@@ -39,6 +39,10 @@ Json KernelToJson(const Node& node) {
   if (given.axis) attrs["axis"] = *given.axis;
   if (given.sizes) attrs["sizes"] = *given.sizes;
   if (given.num_outputs) attrs["num_outputs"] = *given.num_outputs;
+  if (given.format) attrs["format"] = *given.format;
+  if (given.block) attrs["block"] = *given.block;
+  if (given.size) attrs["size"] = *given.size;
+  if (given.zero_point) attrs["zero_point"] = *given.zero_point;
   Json inputs = Json::array();
   for (const Edge input : node.inputs) inputs.push_back(ToJson(input));
   return {{"op", "kernel"}, {"name", node.name}, {"inputs", inputs}, {"attrs", attrs}};

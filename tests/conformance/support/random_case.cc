@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "tests/conformance/support/quantized.h"
 #include "tests/conformance/support/random_layout.h"
 
 namespace byoblas::conformance {
@@ -89,7 +91,8 @@ class Generator {
   int64_t Size(int64_t limit) {
     int64_t size = 0;
     if (small_batch_) {
-      const int64_t multiple = random_.Pick({1, 2, 8, 8, 16, 64, 64, 128});
+      const int64_t multiple = form_ ? random_.Pick({1, 8, 32, 32, 64, 128, 256, 256})
+                                     : random_.Pick({1, 2, 8, 8, 16, 64, 64, 128});
       const int64_t most = std::min(limit, random_.Pick<int64_t>({128, 512, 1024, 4200}));
       size = multiple * random_.Between(1, std::max<int64_t>(most / multiple, 1));
     } else if (!random_.Chance(0.015)) {
@@ -127,6 +130,7 @@ class Generator {
     oddness_ =
         small_batch_ ? random_.Pick({0.0, 0.0, 0.0, 0.15, 0.5}) : random_.Pick({0.0, 0.4, 1.0});
     in_place_ = random_.Chance(0.15);
+    if (random_.Chance(small_batch_ ? 0.45 : 0.25)) form_ = RandomForm(random_, small_batch_);
     Shape shape = BatchShape();
     if (small_batch_) {
       shape.push_back(random_.Chance(0.55) ? random_.Between(1, 16)
@@ -147,16 +151,21 @@ class Generator {
     return shape;
   }
 
-  Edge NewArgument(Type type, const Shape& shape, double scale = 1, double density = 1) {
-    const Role role = random_.Pick({Role::kInput, Role::kInput, Role::kStableInput,
-                                    Role::kHostConstant, Role::kDeviceConstant});
-    return case_.Add(type, shape,
-                     {.layout = RandomLayout(random_, shape, oddness_, false),
-                      .role = role,
-                      .scale = scale,
-                      .density = density,
-                      .declared = IsConstant(role) ? shape : Declared(shape)});
+  void Place(const Shape& shape, Argument& argument) {
+    argument.role = random_.Pick({Role::kInput, Role::kInput, Role::kStableInput,
+                                  Role::kHostConstant, Role::kDeviceConstant});
+    argument.layout = RandomLayout(random_, shape, oddness_, false);
+    argument.declared = IsConstant(argument.role) ? shape : Declared(shape);
   }
+
+  Edge NewArgument(Type type, const Shape& shape, double scale = 1, double density = 1) {
+    Argument argument = {.scale = scale, .density = density};
+    Place(shape, argument);
+    return case_.Add(type, shape, argument);
+  }
+
+  // Whether a weight is to be [n, k], as quantised ones mostly are.
+  bool Transposes() { return random_.Chance(form_ ? 0.8 : 0.5); }
 
   // Keeps a product with x near 1. Ranges add up linearly along k and values only as a random walk,
   // so where x is not known exactly, few terms of each sum are other than 0.
@@ -167,8 +176,17 @@ class Generator {
     const double typical =
         spread.magnitude > 0 ? spread.magnitude / static_cast<double>(Count(ShapeOf(x))) : 1;
     const Type type = IsFp8(TypeOf(x)) ? random_.Pick({kE4m3, kE4m3, kE5m2}) : TypeOf(x);
-    return NewArgument(type, shape, 1.2 / std::sqrt(terms) / std::clamp(typical, 0.01, 1e3),
-                       terms / length);
+    const double deviation = 1.2 / std::sqrt(terms) / std::clamp(typical, 0.01, 1e3);
+    if (!form_ || shape.size() < 2 || IsFp8(type) || IsInteger(type) || random_.Chance(0.05)) {
+      return NewArgument(type, shape, deviation, terms / length);
+    }
+    const Form form = random_.Chance(0.9) ? *form_ : RandomForm(random_, small_batch_);
+    const double density = std::min(4 * terms / length, 1.0);
+    const Edge weight =
+        AddQuantized(case_, form, {type, shape, shape.back() == k, deviation, density}, random_,
+                     [&](const Shape& sizes, Argument& argument) { Place(sizes, argument); });
+    if (Count(shape) <= kMaxElements && random_.Chance(0.15)) values_.push_back(weight);
+    return weight;
   }
 
   // A bias or scale for a result of this shape.
@@ -341,7 +359,7 @@ class Generator {
     const bool transposed = shape.size() > 1 && random_.Chance(small_batch_ ? 0.02 : 0.25);
     const int64_t k = shape.size() > 1 && transposed == on_left ? shape.end()[-2] : shape.back();
     const bool vector = random_.Chance(small_batch_ ? 0.02 : 0.1);
-    const bool other_transposed = !vector && random_.Chance(0.5);
+    const bool other_transposed = !vector && Transposes();
     const Edge other = vector ? Weight(x, {k}, k) : Matrix(x, k, other_transposed == on_left);
     if (on_left)
       return Matmul(x, other, {.transpose_a = transposed, .transpose_b = other_transposed});
@@ -352,7 +370,7 @@ class Generator {
     const std::string tail = random_.Pick({"", "_bias", "_bias", "_bias_relu", "_bias_gelu",
                                            "_bias_gelu", "_dequantize", "_multiply"});
     const bool scaled = tail == "_dequantize" || tail == "_multiply";
-    const bool transposed = scaled || random_.Chance(0.5);
+    const bool transposed = scaled || Transposes();
     const std::string name = (transposed ? "cublas.matmul_transposed" : "cublas.matmul") + tail;
     const Type result = ProductType(x);
     Attributes attributes = {.dtype = result};
@@ -406,7 +424,7 @@ class Generator {
   Edge Gated(Edge x) {
     const int64_t k = ShapeOf(x).back();
     const int64_t n = Columns(x, k, 2);
-    const bool transposed = random_.Chance(0.5);
+    const bool transposed = Transposes();
     const bool biased = random_.Chance(0.35);
     const Attributes attributes = {.dtype = ProductType(x), .transpose_b = transposed};
     const auto project = [&](int64_t columns) {
@@ -435,7 +453,7 @@ class Generator {
       while (std::ssize(parts) < count) parts.push_back(Linear(x));
     } else {
       const int64_t k = ShapeOf(x).back();
-      const bool transposed = random_.Chance(0.5);
+      const bool transposed = Transposes();
       const int64_t n = count * Columns(x, k, count);
       const Edge weight = Weight(x, transposed ? Shape{n, k} : Shape{k, n}, k);
       Edge y = Matmul(x, weight, {.transpose_b = transposed});
@@ -481,6 +499,7 @@ class Generator {
       false;               // Up to 512 rows of f16 or bf16 against large weights, as in inference.
   bool in_place_ = false;  // If the shapes allow, the result is added into the first input.
   double oddness_ = 0;
+  std::optional<Form> form_;  // Of most weights, if they are quantised.
   Layout first_layout_;
   std::vector<Edge> values_;  // The first input and every kernel's results.
 };

@@ -8,6 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "tests/conformance/support/codes.h"
+
 namespace byoblas::conformance {
 namespace {
 
@@ -299,6 +301,24 @@ Array CublasPattern(std::string_view name, const Inputs& inputs, const Attribute
   return x;
 }
 
+Array Dequantize(const Inputs& inputs, const Attributes& attributes, Type result) {
+  Array x = UnpackCodes(*inputs[0], attributes);
+  const Array* zeros = inputs.size() > 2 ? inputs[2] : nullptr;
+  const double error = kArithmeticUnits * (result == kF64 ? kF64Unit : kF32Unit);
+  const std::vector<int64_t> blocks =
+      BlockOffsets(inputs[1]->shape, x.shape, attributes.block.value_or(Shape()));
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    const Interval zero = zeros != nullptr ? zeros->elements[blocks[i]] : Point(0);
+    const bool subtracts = zeros != nullptr && IsInteger(zeros->type);
+    Interval& e = x.elements[i];
+    e = Combine(Binary::kMultiply,
+                e - (subtracts ? zero : Point(attributes.zero_point.value_or(0))),
+                inputs[1]->elements[blocks[i]], error);
+    if (zeros != nullptr && !subtracts) e = Combine(Binary::kAdd, e, zero, error);
+  }
+  return x;
+}
+
 // ---- Views -------------------------------------------------------------------------------------
 
 Array Reshape(Array x, Shape shape) {
@@ -342,6 +362,7 @@ Array Compute(std::string_view name, const Inputs& inputs, const Attributes& att
     return Matmul(x, *inputs[1], attributes.transpose_a, attributes.transpose_b, result,
                   allowances);
   }
+  if (name == "dequantize") return Dequantize(inputs, attributes, result);
   if (name == "add") return Combine(Binary::kAdd, x, *inputs[1], result);
   if (name == "subtract") return Combine(Binary::kSubtract, x, *inputs[1], result);
   if (name == "multiply") return Combine(Binary::kMultiply, x, *inputs[1], result);
@@ -370,7 +391,8 @@ Interval Stored(Type type, Interval range) {
 std::vector<Array> Evaluate(std::string_view name, const Inputs& inputs,
                             const Attributes& attributes, Allowances allowances) {
   const Array& x = *inputs[0];
-  const Type usual = x.type == kI8 && name == "byoblas.matmul" ? kI32 : x.type;
+  Type usual = x.type == kI8 && name == "byoblas.matmul" ? kI32 : x.type;
+  if (name == "byoblas.dequantize") usual = inputs[1]->type;
   const Type result = attributes.dtype.value_or(attributes.out_dtype.value_or(usual));
   if (name == "byoblas.split") return Split(x, attributes);
   if (name == "byoblas.reshape") return {Reshape(x, attributes.new_shape.value_or(Shape{}))};

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -45,6 +46,10 @@ struct Attributes {
   std::optional<int> axis;
   std::optional<Shape> sizes;
   std::optional<size_t> num_outputs;
+  std::optional<std::string> format;
+  std::optional<Shape> block;
+  std::optional<int64_t> size;
+  std::optional<double> zero_point;
   bool declares_shape = false;
 };
 

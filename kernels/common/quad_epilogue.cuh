@@ -6,11 +6,11 @@
 
 #include "kernels/common/activations.cuh"
 #include "kernels/common/elements.cuh"
+#include "kernels/common/epilogue.h"
 #include "kernels/common/global_memory.cuh"
 #include "kernels/common/registers.cuh"
-#include "kernels/hopper/arguments.h"
 
-namespace byoblas::kernels::hopper {
+namespace byoblas::kernels {
 
 // The outputs that one thread finishes.
 struct Quads {
@@ -207,4 +207,4 @@ class QuadEpilogue {
   Bits residuals_[kRows] = {};
 };
 
-}  // namespace byoblas::kernels::hopper
+}  // namespace byoblas::kernels
