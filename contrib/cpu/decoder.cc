@@ -51,23 +51,31 @@ Decoder<T>::Decoder(runtime::Weight weight)
 }
 
 template <typename T>
-void Decoder<T>::Decode(const Call& call, Position at, std::span<T> values) const {
-  const int64_t block = how_.block_along(2);
-  const int64_t first_block = block - at.column % block;
-  const int64_t blocks = (std::ssize(values) - first_block + 2 * block - 1) / block;
-  std::array<Affine<T>, kMostValues> affines;
-  LoadAffines(call, {at.batch, at.row / how_.block_along(1), at.column / block},
-              std::span(affines).first(blocks));
+bool Decoder<T>::has_whole_steps() const {
+  return is_dense_ && weight_.size(2) % kCodeStep == 0 && how_.block_along(2) % kCodeStep == 0;
+}
 
+template <typename T>
+CodeRun Decoder<T>::CodesAt(const Call& call, Position at, int64_t count, Affine<T>* affines) const
+  requires std::same_as<T, float>
+{
+  const std::byte* row = RunAt(call, weight_.data, {at.batch, at.row, 0}, 0).first;
+  return {how_.format, row + at.column * BitsOf(how_.format) / 8,
+          LoadAffines(call, at, count, affines), how_.block_along(2), affines};
+}
+
+template <typename T>
+void Decoder<T>::Decode(const Call& call, Position at, std::span<T> values) const {
+  std::array<Affine<T>, kMostValues> affines;
+  if constexpr (std::same_as<T, float>) {
+    if (is_dense_)
+      return kernels_.decode(CodesAt(call, at, std::ssize(values), affines.data()), values);
+  }
+  const int64_t block = how_.block_along(2);
+  const int64_t first_block = LoadAffines(call, at, std::ssize(values), affines.data());
   const int bits = BitsOf(how_.format);
   const int per_column = weight_.CodesPerWord(1);
   const std::byte* row = RunAt(call, weight_.data, {at.batch, at.row / per_column, 0}, 0).first;
-  if constexpr (std::is_same_v<T, float>) {
-    if (is_dense_) {
-      return kernels_.decode(
-          {how_.format, row + at.column * bits / 8, first_block, block, affines.data()}, values);
-    }
-  }
   const int64_t step = weight_.data.strides[2] * SizeOf(weight_.data.type);
   const int shift = std::countr_zero<unsigned>(weight_.CodesPerWord(2));
   const int64_t first_bit = at.row % per_column * bits;
@@ -81,15 +89,22 @@ void Decoder<T>::Decode(const Call& call, Position at, std::span<T> values) cons
 }
 
 template <typename T>
-void Decoder<T>::LoadAffines(const Call& call, Position first, std::span<Affine<T>> affines) const {
+int64_t Decoder<T>::LoadAffines(const Call& call, Position at, int64_t count,
+                                Affine<T>* affines) const {
+  const int64_t block = how_.block_along(2);
+  const int64_t skipped = at.column % block;
+  const int64_t blocks = (skipped + count + block - 1) / block;
+  const Position first = {at.batch, at.row / how_.block_along(1), at.column / block};
   std::array<T, kMostValues> loaded;
-  Load(RunAt(call, how_.scales, first, std::ssize(affines)), loaded.data());
+  Load(RunAt(call, how_.scales, first, blocks), loaded.data());
   const auto zero_point = static_cast<float>(how_.zero_point);
-  for (size_t i = 0; i < affines.size(); ++i) affines[i] = {zero_point, loaded[i], -T{0}};
-  if (!how_.zeros) return;
-  Load(RunAt(call, *how_.zeros, first, std::ssize(affines)), loaded.data());
-  const auto zero = how_.has_float_zeros() ? &Affine<T>::after : &Affine<T>::before;
-  for (size_t i = 0; i < affines.size(); ++i) affines[i].*zero = loaded[i];
+  for (int64_t i = 0; i < blocks; ++i) affines[i] = {zero_point, loaded[i], -T{0}};
+  if (how_.zeros) {
+    Load(RunAt(call, *how_.zeros, first, blocks), loaded.data());
+    const auto zero = how_.has_float_zeros() ? &Affine<T>::after : &Affine<T>::before;
+    for (int64_t i = 0; i < blocks; ++i) affines[i].*zero = loaded[i];
+  }
+  return block - skipped;
 }
 
 template class Decoder<float>;

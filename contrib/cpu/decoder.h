@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <span>
 
 #include "contrib/cpu/elements.h"
@@ -30,8 +31,19 @@ class Decoder {
   // `at.column` is even.
   void Decode(const runtime::Call& call, Position at, std::span<T> values) const;
 
+  // Whether `multiply_codes` can take its rows.
+  [[nodiscard]] bool has_whole_steps() const;
+  // `count` codes of a dense row, from `at` on, which have at most kMostValues blocks. Their
+  // affines are loaded into `affines`.
+  [[nodiscard]] CodeRun CodesAt(const runtime::Call& call, Position at, int64_t count,
+                                Affine<T>* affines) const
+    requires std::same_as<T, float>;
+
  private:
-  void LoadAffines(const runtime::Call& call, Position first, std::span<Affine<T>> affines) const;
+  // Loads those of the blocks that hold `count` values from `at` on, and returns how many values
+  // the first has from there.
+  int64_t LoadAffines(const runtime::Call& call, Position at, int64_t count,
+                      Affine<T>* affines) const;
 
   runtime::Weight weight_;
   runtime::Quantization how_;

@@ -29,6 +29,22 @@ int64_t WorkspaceFloats(const MatmulStep& step) {
   return step.m() * (PitchOf(step.k()) + PitchOf(step.products.front().n()));
 }
 
+// Calls `visit` with each part of the panel that has kWeightRows of n and `depth` of k, and with
+// where its weights begin.
+template <typename Visitor>
+void ForEachTile(const Panel& panel, Position origin, int64_t depth, const Visitor& visit) {
+  Panel tile = panel;
+  for (int64_t row = 0; row < panel.n; row += kWeightRows) {
+    tile.sums = panel.sums + row;
+    tile.n = std::min<int64_t>(kWeightRows, panel.n - row);
+    for (int64_t at = 0; at < panel.k; at += depth) {
+      tile.x = panel.x + at;
+      tile.k = std::min(depth, panel.k - at);
+      visit(tile, {origin.batch, origin.row + row, at});
+    }
+  }
+}
+
 class FewRows final : public runtime::Implementation {
  public:
   explicit FewRows(const MatmulStep& step)
@@ -73,8 +89,10 @@ class FewRows final : public runtime::Implementation {
   // Writes the panel's columns of the output, which begin at `column`.
   void Multiply(const Call& call, Panel panel, int64_t batch, int64_t column) const {
     for (int64_t i = 0; i < panel.m; ++i) std::fill_n(panel.sums + i * panel.sum_pitch, panel.n, 0);
-    if (decoder_) {
-      DecodeAndMultiply(call, *decoder_, panel, batch, column);
+    if (decoder_ && decoder_->has_whole_steps()) {
+      MultiplyCodes(call, *decoder_, panel, {batch, column, 0});
+    } else if (decoder_) {
+      DecodeAndMultiply(call, *decoder_, panel, {batch, column, 0});
     } else {
       panel.weights = RunAt(call, b_.data, {batch, 0, column}, 0).first;
       (k_major_ ? kernels_.multiply_nk : kernels_.multiply_kn)(panel);
@@ -84,29 +102,34 @@ class FewRows final : public runtime::Implementation {
     }
   }
 
-  // The values pass through a tile that stays in the first cache.
-  void DecodeAndMultiply(const Call& call, const Decoder<float>& decoder, const Panel& panel,
-                         int64_t batch, int64_t column) const {
-    constexpr int64_t kRows = 4;
-    constexpr int64_t kDepth = Decoder<float>::kMostValues;
-    alignas(64) std::array<std::array<float, kDepth>, kRows> values;
-    Panel tile = panel;
-    tile.type = DType::kF32;
-    tile.weights = reinterpret_cast<const std::byte*>(values.data());
-    tile.weight_pitch = kDepth;
-    for (int64_t first = 0; first < panel.n; first += kRows) {
-      tile.sums = panel.sums + first;
-      tile.n = std::min(kRows, panel.n - first);
-      for (int64_t at = 0; at < panel.k; at += kDepth) {
-        tile.x = panel.x + at;
-        tile.k = std::min(kDepth, panel.k - at);
-        for (int64_t row = 0; row < tile.n; ++row) {
-          decoder.Decode(call, {batch, column + first + row, at},
-                         std::span(values[row]).first(tile.k));
-        }
-        kernels_.multiply_nk(tile);
+  // The values exist only in registers. `origin` is that of the panel's weights, as [n, k].
+  void MultiplyCodes(const Call& call, const Decoder<float>& decoder, const Panel& panel,
+                     Position origin) const {
+    constexpr int64_t kMostBlocks = 128;
+    std::array<std::array<Affine<float>, kMostBlocks>, kWeightRows> affines;
+    ForEachTile(panel, origin, kMostBlocks * kCodeStep, [&](const Panel& tile, Position at) {
+      CodeRuns runs = {};
+      for (int64_t row = 0; row < kWeightRows; ++row, ++at.row) {
+        runs[row] = row < tile.n ? decoder.CodesAt(call, at, tile.k, affines[row].data()) : runs[0];
       }
-    }
+      kernels_.multiply_codes(tile, runs);
+    });
+  }
+
+  // The values pass through a tile that stays in the first cache.
+  void DecodeAndMultiply(const Call& call, const Decoder<float>& decoder, Panel panel,
+                         Position origin) const {
+    constexpr int64_t kDepth = Decoder<float>::kMostValues;
+    alignas(64) std::array<std::array<float, kDepth>, kWeightRows> values;
+    panel.type = DType::kF32;
+    panel.weights = reinterpret_cast<const std::byte*>(values.data());
+    panel.weight_pitch = kDepth;
+    ForEachTile(panel, origin, kDepth, [&](const Panel& tile, Position at) {
+      for (int64_t row = 0; row < tile.n; ++row, ++at.row) {
+        decoder.Decode(call, at, std::span(values[row]).first(tile.k));
+      }
+      kernels_.multiply_nk(tile);
+    });
   }
 
   runtime::View a_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 // Without assertions and its own dispatch, Highway needs no library.
 #define HWY_IS_DEBUG_BUILD 0
@@ -27,8 +28,7 @@ constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 using Floats = hn::Vec<decltype(kFloats)>;
 using Words = hn::Vec<decltype(kWords)>;
 
-// Rows of weights are taken four at a time, with as many of x as the registers hold sums for.
-constexpr int kWeightRows = 4;
+// As many rows of x are taken at a time as the registers hold sums for.
 constexpr int kMostRows = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE2 ? 2 : 4;
 
 // Up to a vector's worth, and zeros after them.
@@ -73,6 +73,17 @@ HWY_INLINE void AddProducts(const WeightRows<Element>& weights, const float* x, 
   }
 }
 
+template <int kRows>
+HWY_INLINE void AddToPanel(const Panel& panel, int64_t row, int64_t column,
+                           const Floats (&sums)[kRows][kWeightRows]) {
+  for (int i = 0; i < kRows; ++i) {
+    float* to = panel.sums + (row + i) * panel.sum_pitch + column;
+    for (int j = 0; j < kWeightRows; ++j) {
+      if (column + j < panel.n) to[j] += hn::ReduceSum(kFloats, sums[i][j]);
+    }
+  }
+}
+
 // The rows of x from `row` on, times the rows of weights from `column` on.
 template <typename Element, int kRows>
 void MultiplyRows(const Panel& panel, int64_t row, int64_t column) {
@@ -85,13 +96,7 @@ void MultiplyRows(const Panel& panel, int64_t row, int64_t column) {
     for (; at + kLanes <= panel.k; at += kLanes)
       AddProducts(weights, x, panel.x_pitch, at, kLanes, sums);
     if (at < panel.k) AddProducts(weights, x, panel.x_pitch, at, panel.k - at, sums);
-    for (int i = 0; i < kRows; ++i) {
-      for (int j = 0; j < kWeightRows; ++j) {
-        if (column + j < panel.n)
-          panel.sums[(row + i) * panel.sum_pitch + column + j] +=
-              hn::ReduceSum(kFloats, sums[i][j]);
-      }
-    }
+    AddToPanel(panel, row, column, sums);
   }
   if constexpr (kRows > 1) {
     if (row < panel.m) MultiplyRows<Element, kRows / 2>(panel, row, column);
@@ -177,54 +182,109 @@ HWY_INLINE Floats ValuesOf(Words bytes) {
   }
 }
 
+// The values of one vector of bytes.
 template <CodeFormat kFormat>
-void DecodeAs(const CodeRun& run, std::span<float> values) {
-  constexpr int kPerByte = 8 / BitsOf(kFormat);
-  constexpr hn::Rebind<uint8_t, decltype(kWords)> kBytes;
-  const auto* codes = reinterpret_cast<const uint8_t*>(run.codes);
-  const Affine<float>* affine = run.affines;
-  for (int64_t at = 0, block = run.first_block; at < std::ssize(values);
-       block = run.block, ++affine) {
+struct Decoded {
+  static constexpr int kPerByte = 8 / BitsOf(kFormat);
+  static constexpr int64_t kCount = kPerByte * kLanes;
+  static_assert(kCodeStep % kCount == 0);
+
+  HWY_INLINE Decoded(const CodeRun& run, int64_t at, const Affine<float>& affine) {
+    constexpr hn::Rebind<uint8_t, decltype(kWords)> kBytes;
+    const auto* codes = reinterpret_cast<const uint8_t*>(run.codes) + (at >> (kPerByte - 1));
+    const Words bytes = hn::PromoteTo(kWords, hn::LoadU(kBytes, codes));
+    const auto transform = [&](Floats code) HWY_ATTR {
+      return hn::MulAdd(hn::Sub(code, hn::Set(kFloats, affine.before)),
+                        hn::Set(kFloats, affine.scale), hn::Set(kFloats, affine.after));
+    };
+    parts[0] = transform(ValuesOf<kFormat>(bytes));
+    if constexpr (kPerByte == 2) parts[1] = transform(ValuesOf<kFormat, 4>(bytes));
+  }
+
+  Floats parts[kPerByte];  // Of two, the first has the even values and the second the odd.
+};
+
+template <CodeFormat kFormat>
+void DecodeAs(const CodeRun run, std::span<float> values) {
+  using Step = Decoded<kFormat>;
+  const Affine<float>* next = run.affines;
+  for (int64_t at = 0, block = run.first_block; at < std::ssize(values); block = run.block) {
     const int64_t end = std::min(at + block, std::ssize(values));
-    const Floats before = hn::Set(kFloats, affine->before);
-    const Floats scale = hn::Set(kFloats, affine->scale);
-    const Floats after = hn::Set(kFloats, affine->after);
-    for (; at + kPerByte * kLanes <= end; at += kPerByte * kLanes) {
-      const Words bytes = hn::PromoteTo(kWords, hn::LoadU(kBytes, codes + at / kPerByte));
-      const Floats low = hn::MulAdd(hn::Sub(ValuesOf<kFormat>(bytes), before), scale, after);
-      if constexpr (kPerByte == 1) {
-        hn::StoreU(low, kFloats, &values[at]);
+    const Affine<float> affine = *next++;
+    for (; at + Step::kCount <= end; at += Step::kCount) {
+      const Step step(run, at, affine);
+      if constexpr (Step::kPerByte == 1) {
+        hn::StoreU(step.parts[0], kFloats, &values[at]);
       } else {
-        const Floats high = hn::MulAdd(hn::Sub(ValuesOf<kFormat, 4>(bytes), before), scale, after);
-        hn::StoreInterleaved2(low, high, kFloats, &values[at]);
+        hn::StoreInterleaved2(step.parts[0], step.parts[1], kFloats, &values[at]);
       }
     }
-    for (; at < end; ++at)
-      values[at] = (*affine)(ValueOfCode(kFormat, codes[at / kPerByte] >> (at % kPerByte * 4)));
+    for (; at < end; ++at) {
+      const auto byte = std::to_integer<uint32_t>(run.codes[at / Step::kPerByte]);
+      values[at] = affine(ValueOfCode(kFormat, byte >> (at % Step::kPerByte * 4)));
+    }
   }
+}
+
+template <CodeFormat kFormat, int kRows>
+HWY_INLINE void AddCodeProducts(const CodeRuns& runs, int64_t block, const float* x,
+                                int64_t x_pitch, int64_t at, Floats (&sums)[kRows][kWeightRows]) {
+  using Step = Decoded<kFormat>;
+  // Parting the input's even and odd values serves every row of weights.
+  Floats inputs[kRows][Step::kPerByte];
+  for (int i = 0; i < kRows; ++i) {
+    const float* from = x + i * x_pitch + at;
+    inputs[i][0] = hn::LoadU(kFloats, from);
+    if constexpr (Step::kPerByte == 2) {
+      const Floats later = hn::LoadU(kFloats, from + kLanes);
+      inputs[i][1] = hn::ConcatOdd(kFloats, later, inputs[i][0]);
+      inputs[i][0] = hn::ConcatEven(kFloats, later, inputs[i][0]);
+    }
+  }
+  for (int j = 0; j < kWeightRows; ++j) {
+    const Step step(runs[j], at, runs[j].affines[block]);
+    for (int part = 0; part < Step::kPerByte; ++part) {
+      for (int i = 0; i < kRows; ++i)
+        sums[i][j] = hn::MulAdd(step.parts[part], inputs[i][part], sums[i][j]);
+    }
+  }
+}
+
+template <CodeFormat kFormat, int kRows = kMostRows>
+void MultiplyCodesAs(const Panel& panel, const CodeRuns& runs, int64_t row = 0) {
+  for (; row + kRows <= panel.m; row += kRows) {
+    Floats sums[kRows][kWeightRows];
+    for (auto& of_row : sums) std::ranges::fill(of_row, hn::Zero(kFloats));
+    const float* x = panel.x + row * panel.x_pitch;
+    for (int64_t at = 0, block = 0, end = runs[0].first_block; at < panel.k;
+         at += Decoded<kFormat>::kCount) {
+      if (at == end) ++block, end += runs[0].block;
+      AddCodeProducts<kFormat>(runs, block, x, panel.x_pitch, at, sums);
+    }
+    AddToPanel(panel, row, 0, sums);
+  }
+  if constexpr (kRows > 1) {
+    if (row < panel.m) MultiplyCodesAs<kFormat, kRows / 2>(panel, runs, row);
+  }
+}
+
+// Calls `visit` with the format as a template argument.
+template <typename Visitor>
+void WithFormat(CodeFormat format, const Visitor& visit) {
+  [&]<size_t... kAll>(std::index_sequence<kAll...>) {
+    ((format == CodeFormat{kAll} ? visit.template operator()<CodeFormat{kAll}>() : void()), ...);
+  }(std::make_index_sequence<runtime::kCodeFormatNames.size()>());
+}
+
+void MultiplyCodes(const Panel& panel, const CodeRuns& runs) {
+  WithFormat(runs[0].format, [&]<CodeFormat kFormat> { MultiplyCodesAs<kFormat>(panel, runs); });
 }
 
 void Decode(const CodeRun& run, std::span<float> values) {
-  using enum CodeFormat;
-  switch (run.format) {
-    case kUint4:
-      return DecodeAs<kUint4>(run, values);
-    case kInt4:
-      return DecodeAs<kInt4>(run, values);
-    case kUint8:
-      return DecodeAs<kUint8>(run, values);
-    case kInt8:
-      return DecodeAs<kInt8>(run, values);
-    case kE2M1:
-      return DecodeAs<kE2M1>(run, values);
-    case kE4M3:
-      return DecodeAs<kE4M3>(run, values);
-    case kE5M2:
-      return DecodeAs<kE5M2>(run, values);
-  }
+  WithFormat(run.format, [&]<CodeFormat kFormat> { DecodeAs<kFormat>(run, values); });
 }
 
-constexpr VectorKernels kKernels = {MultiplyNk, MultiplyKn, Decode};
+constexpr VectorKernels kKernels = {MultiplyNk, MultiplyKn, MultiplyCodes, Decode};
 
 }  // namespace
 }  // namespace byoblas::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 // The loops that need vector instructions, compiled for each set that a processor may have.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -44,9 +45,19 @@ struct CodeRun {
   const Affine<float>* affines;  // One for each block.
 };
 
+// Rows of [n, k] weights are multiplied so many at a time.
+inline constexpr int kWeightRows = 4;
+using CodeRuns = std::array<CodeRun, kWeightRows>;
+
+// No processor takes more codes in one step.
+inline constexpr int64_t kCodeStep = 32;
+
 struct VectorKernels {
   void (*multiply_nk)(const Panel& panel);  // For weights that are [n, k].
   void (*multiply_kn)(const Panel& panel);
+  // The weights are `runs`, of which the first `panel.n` count. They are cut into blocks alike, and
+  // every block is whole steps.
+  void (*multiply_codes)(const Panel& panel, const CodeRuns& runs);
   void (*decode)(const CodeRun& run, std::span<float> values);
 };
 

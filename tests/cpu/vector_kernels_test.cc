@@ -83,5 +83,45 @@ TEST(VectorKernels, DecodeEveryByteAsSingleCodesAre) {
   }
 }
 
+TEST(VectorKernels, MultiplyCodesOfEveryFormat) {
+  constexpr int64_t kK = 128;
+  std::mt19937 random(0);
+  // These bits keep the 8-bit floats finite and within a few octaves, so that the sums are exact.
+  std::vector<std::byte> codes(kWeightRows * kK);
+  for (std::byte& code : codes) code = static_cast<std::byte>((random() & 0x8f) | 0x30);
+  const std::vector<Affine<float>> affines = {{0, 1, 0}, {8, -0.5, 3}, {-3, 2, 0},
+                                              {1, 1, 1}, {0, 4, 0},    {2, -1, 0}};
+  for (const VectorKernels& kernels : SupportedKernels()) {
+    for (size_t index = 0; index < runtime::kCodeFormatNames.size(); ++index) {
+      const auto format = static_cast<CodeFormat>(index);
+      const int per_byte = 8 / BitsOf(format);
+      CodeRuns runs;
+      for (int j = 0; j < kWeightRows; ++j) runs[j] = {format, &codes[j * kK], 32, 64, &affines[j]};
+      constexpr int64_t kM = 7;
+      const auto n = static_cast<int64_t>(1 + index % kWeightRows);
+      const auto x = SmallIntegers<float>(kM * kK, random);
+      std::vector<float> sums = SmallIntegers<float>(kM * n, random);
+      std::vector<float> expected = sums;
+      for (int64_t i = 0; i < kM * n; ++i) {
+        const CodeRun& run = runs[i % n];
+        for (int64_t k = 0; k < kK; ++k) {
+          const uint32_t bits =
+              std::to_integer<uint32_t>(run.codes[k / per_byte]) >> k % per_byte * 4;
+          expected[i] += x[i / n * kK + k] * run.affines[(k + 32) / 64](ValueOfCode(format, bits));
+        }
+      }
+      kernels.multiply_codes({.x = x.data(),
+                              .x_pitch = kK,
+                              .sums = sums.data(),
+                              .sum_pitch = n,
+                              .m = kM,
+                              .n = n,
+                              .k = kK},
+                             runs);
+      EXPECT_EQ(sums, expected) << NameOf(format);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace byoblas::cpu
