@@ -97,6 +97,46 @@ def test_symmetric_zeros_become_a_zero_point_that_depends_on_the_version():
     assert load(GPTQ | {"checkpoint_format": "gptq_v2"}).zero_point == 7
 
 
+def test_a_zero_of_0_borrows_from_its_neighbour_in_version_1():
+    stored = np.full((2, 2), 0x12348503 - 0x11111111, "int32")
+    assert load(GPTQ, qzeros=stored).zero[:8, 0].tolist() == [3, 0, 5, 8, 4, 3, 2, 1]
+
+
+def test_of_several_patterns_the_first_in_the_alphabet_counts():
+    groups = {
+        name: {"targets": [f"re:{name}"], "weights": {"num_bits": 8, "strategy": strategy}}
+        for name, strategy in [("up", "tensor"), (".*", "channel")]
+    }
+    tensors = {"weight": np.ones((4, 8), "int8"), "weight_scale": np.ones((4, 1), "float32")}
+    assert load(COMPRESSED | {"config_groups": groups}, **tensors).block == (1, -1)
+
+
+def test_fp8_scales_may_be_a_channels():
+    scale = np.array([[1], [2], [3]], "float32")
+    weight = load(
+        {"quant_method": "fp8"}, weight=np.ones((3, 4), FLOATS["e4m3"]), weight_scale=scale
+    )
+    np.testing.assert_array_equal(values_of(weight, 4), scale.repeat(4, 1))
+
+
+def test_mxfp4_is_found_in_a_checkpoint():
+    tensors = {
+        "up_blocks": np.full((2, 1, 16), 0x33, "uint8"),
+        "up_scales": np.array([[127], [129]], "uint8"),
+    }
+    weight = formats.from_checkpoint(tensors, "up", {"quant_method": "mxfp4"})
+    assert values_of(weight, 32).tolist() == [[1.5] * 32, [6] * 32]
+
+
+@pytest.mark.parametrize("fuse", ["0", "1"])
+def test_sums_that_only_the_factor_brings_into_range_stay_finite(fuse):
+    sixes, scale = np.full((2, 32), 0x77, "uint8"), np.full((2, 4), 448, FLOATS["e4m3"])
+    weight = formats.QuantizedWeight(sixes, scale, None, "e2m1", (1, 16), factor=2.0**-12)
+    b = byoblas.Builder()
+    y = weight.linear(b, b.input("x", "float16", [1, 64]), "w", "float16")
+    assert b.build(y, options={"fuse": fuse})(np.ones((1, 64), "float16")).tolist() == [[42, 42]]
+
+
 def test_a_pattern_overrides_the_settings_of_its_layers():
     dynamic = {"+:down": {"group_size": 16}, "+:u.": {"group_size": 32}}
     assert load(GPTQ | {"group_size": 128, "dynamic": dynamic}).block == (1, 32)

@@ -1,14 +1,21 @@
 """Finds a layer's tensors in a checkpoint, and reads them as its configuration says."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from byoblas._errors import Error, InvalidArgumentError, UnsupportedError
 from byoblas._frameworks import Array, dtype_name
 from byoblas.formats._arrays import cast, dense, require, unpack, viewed
-from byoblas.formats._layouts import from_awq, from_gptq, refuse_act_order, unsigned_format
+from byoblas.formats._layouts import (
+    count_groups,
+    from_awq,
+    from_gptq,
+    from_mxfp4,
+    refuse_act_order,
+    unsigned_format,
+)
 from byoblas.formats._weight import QuantizedWeight, with_integer_zeros
 
 Config = Mapping[str, Any]
@@ -26,9 +33,12 @@ class _Layer:
         return self.tensors.get(f"{self.name}.{key}")
 
     def __getitem__(self, key: str) -> Array:
-        if (tensor := self.get(key)) is None:
+        return self.require(f".{key}")
+
+    def require(self, suffix: str) -> Array:
+        if (tensor := self.tensors.get(self.name + suffix)) is None:
             raise InvalidArgumentError(
-                f"the checkpoint has no tensor {self.name}.{key}; the layer may not be quantised"
+                f"the checkpoint has no tensor {self.name}{suffix}; the layer may not be quantised"
             )
         return tensor
 
@@ -39,11 +49,15 @@ def _field(config: Config, key: str) -> Any:
     return config[key]
 
 
-def _choose(choices: Mapping[str, Any], what: str, given: str) -> Any:
+def _require_one_of(choices: Collection[str], what: str, given: str) -> None:
     if given not in choices:
         raise UnsupportedError(
             f"the {what} {given!r} is not supported; expected {' or '.join(choices)}"
         )
+
+
+def _choose(choices: Mapping[str, Any], what: str, given: str) -> Any:
+    _require_one_of(choices, what, given)
     return choices[given]
 
 
@@ -69,12 +83,12 @@ def _gptq(layer: _Layer, config: Config) -> QuantizedWeight:
 
 
 def _awq(layer: _Layer, config: Config) -> QuantizedWeight:
-    _choose(
-        {"gemm": None},
+    _require_one_of(
+        ["gemm"],
         "AWQ layout",
         (config.get("version") or config.get("format") or "gemm").lower(),
     )
-    _choose({"4": None}, "AWQ width", str(config.get("bits", 4)))
+    _require_one_of(["4"], "AWQ width", str(config.get("bits", 4)))
     return from_awq(
         layer["qweight"], layer["qzeros"], layer["scales"], group_size=_field(config, "group_size")
     )
@@ -82,6 +96,10 @@ def _awq(layer: _Layer, config: Config) -> QuantizedWeight:
 
 def _unpacked(weight: Array, scale: Array, block: tuple[int, int]) -> QuantizedWeight:
     code_format = _choose(_FORMATS, "type of weight", dtype_name(weight.dtype))
+    if scale.ndim >= 2:
+        sizes = zip(weight.shape[-2:], block, strict=True)
+        blocks = [count_groups(size, step) for size, step in sizes]
+        require("the scale", scale, (*scale.shape[:-2], *blocks))
     return QuantizedWeight(dense(weight), _as_floats(scale), None, code_format, block)
 
 
@@ -93,37 +111,37 @@ def _as_floats(scale: Array) -> Array:
 def _fp8(layer: _Layer, config: Config) -> QuantizedWeight:
     # In spite of its name, weight_scale_inv multiplies the codes.
     scale = layer.get("weight_scale_inv")
-    rows, columns = config.get("weight_block_size") or (-1, -1)
-    return _unpacked(
-        layer["weight"], layer["weight_scale"] if scale is None else scale, (rows, columns)
-    )
+    scale = layer["weight_scale"] if scale is None else scale
+    is_per_channel = scale.ndim >= 2 and scale.shape[-2] > 1
+    rows, columns = config.get("weight_block_size") or (1 if is_per_channel else -1, -1)
+    return _unpacked(layer["weight"], scale, (rows, columns))
+
+
+def _mxfp4(layer: _Layer, _config: Config) -> QuantizedWeight:
+    """Its tensors are NAME_blocks and NAME_scales."""
+    return from_mxfp4(layer.require("_blocks"), layer.require("_scales"))
 
 
 def _scheme_of(name: str, config: Config) -> Config:
     """The `weights` of the group that targets the layer: by its name, a pattern or its class."""
-    matches: list[Callable[[str], object]] = [
-        lambda target: target == name,
-        lambda target: target.startswith("re:") and re.match(target[3:], name),
-        lambda target: target == "Linear",
-    ]
-    for match in matches:
-        for group in _field(config, "config_groups").values():
-            if any(map(match, _field(group, "targets"))):
-                return dict(_field(group, "weights"))
+    groups = _field(config, "config_groups").values()
+    targeted = {target: group for group in groups for target in _field(group, "targets")}
+    # Where several match, compressed-tensors prefers them in this order.
+    patterns = sorted(t for t in targeted if t.startswith("re:") and re.match(t[3:], name))
+    for target in (name, *patterns, "Linear"):
+        if target in targeted:
+            return dict(_field(targeted[target], "weights"))
     raise InvalidArgumentError("none of the config_groups targets this layer")
 
 
 def _block_of(scheme: Config) -> tuple[int, int]:
-    group = (1, scheme.get("group_size"))
-    blocks = {
-        "tensor": (-1, -1),
-        "channel": (1, -1),
-        "group": group,
-        "tensor_group": group,
-        "block": scheme.get("block_structure"),
-    }
-    rows, columns = _choose(blocks, "strategy", _field(scheme, "strategy"))
-    return rows, columns
+    strategy = _field(scheme, "strategy")
+    _require_one_of(["tensor", "channel", "group", "tensor_group", "block"], "strategy", strategy)
+    if strategy == "block":
+        rows, columns = _field(scheme, "block_structure")
+        return rows, columns
+    group_size = _field(scheme, "group_size") if strategy.endswith("group") else -1
+    return -1 if strategy == "tensor" else 1, group_size
 
 
 def _packed_integers(layer: _Layer, bits: int, block: tuple[int, int]) -> QuantizedWeight:
@@ -145,8 +163,8 @@ def _packed_integers(layer: _Layer, bits: int, block: tuple[int, int]) -> Quanti
 def _compressed_tensors(layer: _Layer, config: Config) -> QuantizedWeight:
     if (config.get("transform_config") or {}).get("config_groups"):
         raise UnsupportedError("weights that were rotated by a transform_config are not supported")
-    _choose(
-        {"dense": None},
+    _require_one_of(
+        ["dense"],
         "sparse format",
         (config.get("sparsity_config") or {}).get("format", "dense"),
     )
@@ -176,6 +194,7 @@ _METHODS: dict[str, Callable[[_Layer, Config], QuantizedWeight]] = {
     "awq": _awq,
     "compressed-tensors": _compressed_tensors,
     "fp8": _fp8,
+    "mxfp4": _mxfp4,
 }
 
 

@@ -60,7 +60,10 @@ def from_gptq(
     require("scales", scales, (groups, n))
     require("qzeros", qzeros, (groups, -(-n // per_word)), *_WORDS)
     refuse_act_order(g_idx, group_size)
-    zeros = (unpack(qzeros, bits)[:, :n] + (version == 1)) & (2**bits - 1)
+    if version == 1:
+        # The ones were taken from whole words, so a zero of 0 has borrowed from its neighbour.
+        qzeros = viewed(qzeros, "int32") + (2**32 - 1) // (2**bits - 1)
+    zeros = unpack(qzeros, bits)[:, :n]
     weight = QuantizedWeight(dense(qweight.T), dense(scales.T), None, code_format, (1, group_size))
     return with_integer_zeros(weight, dense(zeros.T))
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 from byoblas._builder import Builder, DType, Value
-from byoblas._frameworks import Array
+from byoblas._frameworks import Array, dtype_name
 
 
 @dataclass(frozen=True, eq=False)
 class QuantizedWeight:
     """A weight of shape [n, k], or a batch of them, with codes that are packed along k.
 
-    All fields but `factor` are the arguments of `Builder.dequantize`, whose values that multiplies.
+    `factor` multiplies every value. The other fields are the arguments of `Builder.dequantize`.
     """
 
     codes: Array
@@ -56,8 +56,12 @@ class QuantizedWeight:
             size=self.size,
             dtype=dtype,
         )
-        product = builder.matmul(x, values, transpose_b=True)
-        return product if self.factor == 1 else builder.scale(product, self.factor)
+        if self.factor == 1:
+            return builder.matmul(x, values, transpose_b=True)
+        # Until the factor is applied, the sums may be past the range of f16.
+        sums = "float64" if dtype_name(dtype) == "float64" else "float32"
+        product = builder.matmul(x, values, transpose_b=True, out_dtype=sums)
+        return builder.cast(builder.scale(product, self.factor), dtype)
 
 
 def with_integer_zeros(weight: QuantizedWeight, zeros: Array) -> QuantizedWeight:
