@@ -33,15 +33,16 @@ Codes CodesOf(CodeFormat format) {
   __builtin_unreachable();
 }
 
-bool HasAlignedRows(const Weight& b) {
+// The kernels copy vectors from rows that are packed along k, and count in 32 bits.
+bool CanCopyCodes(const Weight& b) {
   const View& codes = b.data;
   return b.CodesPerWord(2) == 1 && codes.strides[1] == 1 && b.size(1) % kRunK == 0 &&
          b.size(1) <= kMaxSize && b.size(2) <= kMaxSize && codes.strides[2] >= 0 &&
          RowsStartAt(codes, 1, runtime::kMaxAlignment / SizeOf(codes.type));
 }
 
-// An index into them must fit an int, also as a count of bytes.
-bool AreTables(const Quantization& how) {
+// One index serves the scales and the zeros. It must fit an int, also as a count of bytes.
+bool CanIndexTables(const Quantization& how) {
   const View& scales = how.scales;
   const auto [begin, end] = scales.extent();
   return (IsHalf(scales.type) || scales.type == DType::kF32 || scales.type == DType::kE8M0) &&
@@ -65,7 +66,7 @@ bool HasByteZerosOrNone(const Quantization& how) {
 }
 
 std::optional<Coding> CodingOf(const Weight& b) {
-  if (!b.quantization || !HasAlignedRows(b) || !AreTables(*b.quantization)) return std::nullopt;
+  if (!b.quantization || !CanCopyCodes(b) || !CanIndexTables(*b.quantization)) return std::nullopt;
   const Quantization& how = *b.quantization;
   const int bits = BitsOf(how.format);
   const uint32_t flip = !IsSignedInteger(how.format) ? 0 : bits == 4 ? 0x88888888 : 0x80808080;

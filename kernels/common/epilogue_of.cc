@@ -72,9 +72,11 @@ void FillAddresses(const Call& call, const Product& product, Epilogue& epilogue)
 
 runtime::Offer DeclineEpilogue(const runtime::MatmulStep& step) {
   const Product& product = step.products.front();
-  if (step.products.size() > 1 || product.up || !product.b.quantization ||
-      product.n() % kQuad != 0 || product.n() >= kMaxOutputPitch)
-    return {};
+  // Only a lone product can lose its epilogue, and for a float weight cuBLASLt is the better way
+  // out.
+  if (step.products.size() > 1 || product.up || !product.b.quantization) return {};
+  // The f32 sums that would be left must fit.
+  if (product.n() % kQuad != 0 || product.n() >= kMaxOutputPitch) return {};
   return runtime::Offer::Decline(runtime::Remedy::kSplitEpilogue,
                                  "our kernels for quantised weights do not take this epilogue");
 }

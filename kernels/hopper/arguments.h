@@ -71,8 +71,8 @@ struct Blocking {
   int block_n = 0;  // Output columns. A gated block reads twice as many columns of weights.
   int warpgroup_n = 0;
   int warpgroups = 0;
-  int depth = 0;               // The lines of a row of weights in a chunk.
-  int split = 0;               // The parts of k in one cluster.
+  int lines = 0;  // Of a row of weights in a chunk: a slab of floats, or more codes, fills one.
+  int split = 0;  // The parts of k in one cluster.
   uint32_t split_inverse = 0;  // 2^31 / split, rounded up.
   bool spread = false;         // The clusters along z divide k further, and there is no batch.
   bool gated = false;

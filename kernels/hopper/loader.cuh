@@ -76,11 +76,11 @@ __device__ void PrefetchWeights(const Arguments& args, const Place& place, int w
   const auto [index, first_n] = WarpgroupWeights(blocking, place, warpgroup);
   const auto& [matrix, rows, columns] = args.weights[index];
   const int line = threadIdx.x % kWarpgroupThreads / 2;
-  const int slabs = min(args.prefetch_slabs, place.chunks * blocking.depth);
+  const int slabs = min(args.prefetch_slabs, place.chunks * blocking.lines);
   if (line >= blocking.warpgroup_n) return;
 #pragma unroll 1
   for (int slab = threadIdx.x % 2; slab < slabs; slab += 2) {
-    const int k = (place.first_chunk * blocking.depth + slab) * kSlabK;
+    const int k = (place.first_chunk * blocking.lines + slab) * kSlabK;
     const int row = line + (kKMajor ? first_n : k);
     const int column = kKMajor ? k : first_n;
     if (row >= rows || column >= columns) return;

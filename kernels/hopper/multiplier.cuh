@@ -21,7 +21,7 @@ __device__ void MultiplyStage(const Arguments& args, const Stage& stage, int off
   constexpr int kWeightStep = kKMajor ? kInputStep : kStepK * kLineBytes;
   uint32_t weights = DescriptorOf(stage.data() + offset);
   uint32_t input = DescriptorOf(stage.data() + args.input_feed.offset);
-  int slabs = args.blocking.depth;
+  int slabs = args.blocking.lines;
 #pragma unroll 1
   do {
     BeginWgmmas();

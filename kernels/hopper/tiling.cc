@@ -189,7 +189,7 @@ Arguments ArgumentsOf(const Problem& problem, const Tiling& tiling) {
                    .block_n = outputs,
                    .warpgroup_n = tiling.block_n / shape.warpgroups,
                    .warpgroups = shape.warpgroups,
-                   .depth = LinesOf(problem, shape),
+                   .lines = LinesOf(problem, shape),
                    .split = tiling.split,
                    .split_inverse = ((1U << 31) - 1) / tiling.split + 1,
                    .spread = tiling.spread > 1,

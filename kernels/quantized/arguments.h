@@ -45,7 +45,7 @@ struct Share {
 };
 
 // How the scales or the zeros of each half lie in shared memory. Sizes are in bytes.
-struct Staging {
+struct TableLayout {
   int offset = 0;
   int half_bytes = 0;
   int row_bytes = 0;
@@ -92,8 +92,8 @@ struct Arguments {
   int ring_bytes = 0;    // Of a warp. It is shorter than kStages if there are fewer units.
   int trigger_unit = 0;  // The PDL trigger comes once a warp has multiplied so many.
   Coding coding;
-  Staging scales;
-  Staging zeros;
+  TableLayout scales;
+  TableLayout zeros;
   int sums_offset = 0;  // They lie in shared memory as f32 [warps, m, tiles, halves, 8].
   int sum_pitch = 0;
   Divisor quads;  // Of the widest block.

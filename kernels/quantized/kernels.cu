@@ -11,19 +11,18 @@ namespace {
 template <typename T, Variant kVariant, int kGroups>
 __device__ void RunMatmul(const Arguments& args) {
   extern __shared__ __align__(kChunkBytes) std::byte dynamic_memory[];
-  using Product = Multiplier<T, kVariant, kGroups>;
   const Place place(args, SharedAddress(dynamic_memory));
   const bool has_norm = kGroups == 1 && args.norm.present;
-  Product product(args, place);
+  Multiplier<T, kVariant, kGroups> multiplier(args, place);
   if (args.reads_early) {
-    product.RequestWeights();
+    multiplier.RequestWeights();
   } else {
-    product.PrefetchWeights();
+    multiplier.PrefetchWeights();
   }
   if (has_norm)
     ForEachNormVector(args, place, [](Shared, const std::byte* from) { PrefetchToL2(from); });
-  product.ClearSums();
-  typename Product::Rows input(args, place);
+  multiplier.ClearSums();
+  typename decltype(multiplier)::InputRows input(args, place);
   Finisher<T> finisher(args, place);
   GriddepcontrolWait();
   if (args.trigger_unit == 0) GriddepcontrolLaunchDependents();
@@ -39,7 +38,7 @@ __device__ void RunMatmul(const Arguments& args) {
   if (args.reads_early) {
     CommitCopies();
   } else {
-    product.RequestWeights();
+    multiplier.RequestWeights();
   }
   finisher.Load();
   args.reads_early ? AwaitCopies<0>() : AwaitCopies<kStages>();
@@ -48,8 +47,8 @@ __device__ void RunMatmul(const Arguments& args) {
     Normalizer<T>(args, place).Run();
     __syncthreads();
   }
-  product.Run(input);
-  finisher.Run(Product::kGrowth);
+  multiplier.Run(input);
+  finisher.Run(decltype(multiplier)::kGrowth);
 }
 
 }  // namespace

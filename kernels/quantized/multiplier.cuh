@@ -29,7 +29,7 @@ class Multiplier {
   static constexpr Codes kCodes = kVariant.codes;
   static constexpr int kBits = BitsOf(kCodes);
   static constexpr float kGrowth = IsInteger(kCodes) ? Integers<T>::kGrowth : 1;
-  using Rows = Input<kBits, kGroups>;
+  using InputRows = Input<kBits, kGroups>;
 
   __device__ Multiplier(const Arguments& args, const Place& place)
       : args_(args),
@@ -65,13 +65,13 @@ class Multiplier {
   }
 
   // Leaves the warp's sums in shared memory.
-  __device__ void Run(Rows& input) {
+  __device__ void Run(InputRows& input) {
     const Coding& coding = args_.coding;
     int until_trigger = args_.trigger_unit;
 #pragma unroll 1
     for (int run = place_.warp * kChunkRuns; run <= coding.last_run;
          run += args_.warps * kChunkRuns) {
-      const typename Rows::Chunk x = input.Take();
+      const typename InputRows::Chunk x = input.Take();
       // Past the end of k, the sums are 0, and the last scale serves.
       Groups groups;
 #pragma unroll
@@ -186,7 +186,8 @@ class Multiplier {
 
   // The unit's first and second half along k take turns, so that no mma waits for the one before.
   __device__ void MultiplyUnit(const Unit& unit, const Scales& scales,
-                               const typename Rows::Chunk& x, float4 (&totals)[kGroups]) const {
+                               const typename InputRows::Chunk& x,
+                               float4 (&totals)[kGroups]) const {
     float4 sums[2][kGroups] = {};
 #pragma unroll
     for (int step = 0; step < kChunkVectors; ++step) {
@@ -207,7 +208,7 @@ class Multiplier {
   }
 
   // In the order in which Input pairs the elements.
-  __device__ Words<Rows::kWords> Decode(uint32_t word, uint32_t zero) const {
+  __device__ Words<InputRows::kWords> Decode(uint32_t word, uint32_t zero) const {
     using Ints = Integers<T>;
     const uint32_t flip = kVariant.zeros ? 0 : args_.coding.flip;
     if constexpr (kCodes == Codes::kInteger4) {
@@ -233,11 +234,11 @@ class Multiplier {
     }
   }
 
-  __device__ static void MultiplyVector(Words<Rows::kWords> low, Words<Rows::kWords> high,
-                                        const typename Rows::Chunk& x, int vector,
+  __device__ static void MultiplyVector(Words<InputRows::kWords> low, Words<InputRows::kWords> high,
+                                        const typename InputRows::Chunk& x, int vector,
                                         float4 (&sums)[kGroups]) {
 #pragma unroll
-    for (int i = 0; i < Rows::kWords; i += 2) {
+    for (int i = 0; i < InputRows::kWords; i += 2) {
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
         const auto& pairs = x.of[group][vector].of;

@@ -1,4 +1,4 @@
-// Times are in microseconds here.
+// Times are in microseconds here. The constants were fitted on an H200, as docs/kernels.md tells.
 #include "kernels/quantized/search.h"
 
 #include <algorithm>

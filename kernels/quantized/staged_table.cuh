@@ -15,7 +15,7 @@ class StagedTable {
  public:
   using Member = const std::byte* Tables::*;
 
-  __device__ StagedTable(const Arguments& args, const Place& place, const Staging& staging,
+  __device__ StagedTable(const Arguments& args, const Place& place, const TableLayout& staging,
                          Member table)
       : args_(args), place_(place), staging_(staging), table_(table) {
 #pragma unroll
@@ -76,7 +76,7 @@ class StagedTable {
 
   const Arguments& args_;
   const Place& place_;
-  const Staging& staging_;
+  const TableLayout& staging_;
   Member table_;
   Shared origins_[2];
 };

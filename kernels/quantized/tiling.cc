@@ -25,10 +25,11 @@ class Places {
   int64_t end_ = kRingOffset;
 };
 
-Staging StagingOf(const Problem& problem, const Tiling& tiling, int element_bytes, Places& places) {
+TableLayout StagingOf(const Problem& problem, const Tiling& tiling, int element_bytes,
+                      Places& places) {
   const Coding& coding = problem.coding;
-  Staging staging = {.row_bytes = problem.groups() * element_bytes,
-                     .pitch = coding.pitch * element_bytes};
+  TableLayout staging = {.row_bytes = problem.groups() * element_bytes,
+                         .pitch = coding.pitch * element_bytes};
   // Eight rows fall in different banks unless their pitch is an even number of vectors.
   constexpr int kMaxPaddedPitch = 1 << 14;  // The division by its inverse is exact up to here.
   const bool pads = problem.aligned_tables && staging.pitch % (2 * kVectorBytes) == 0 &&

@@ -67,10 +67,13 @@ class Lowering : private Values {
     const View a = Batched(matrix(0, attributes.transpose_a), batch, matmul);
     const auto* quantized = Pending<Weight>(matmul.inputs[1]);
     if (quantized != nullptr && summation == Summation::kNative) {
-      Weight b = attributes.transpose_b ? quantized->Transposed() : *quantized;
+      // If the batch needs a copy, that keeps the stored layout, which is the one that kernels
+      // read.
+      Weight b = *quantized;
       ForEachView(b, [&](Role /*role*/, View& view) {
         view = Batched(view.Reshaped(InBatch(BatchOf(right), view)).value(), batch, matmul);
       });
+      if (attributes.transpose_b) b = b.Transposed();
       return Define(result, PendingMatmul(a, std::move(b), type),
                     {graph_.values[matmul.inputs[1]].node, matmul.node});
     }
@@ -111,7 +114,7 @@ class Lowering : private Values {
     const size_t axis = AxisOf(attributes.axis, shape.size());
     Quantization how = {.format = attributes.format,
                         .type = TypeOf(result),
-                        .packed_axis = axis + 3 - shape.size(),
+                        .packed_axis = axis + 1 == shape.size() ? 2U : 1U,
                         .packed_size = shape[axis],
                         .block = {block(0), block(1)},
                         .zero_point = attributes.zero_point,

@@ -11,7 +11,9 @@ namespace {
 bool AreSiblings(const MatmulStep& first, const MatmulStep& second) {
   const auto layout_of = [](const MatmulStep& step) {
     const Weight& b = step.products.front().b;
-    return std::tuple(b.data.type, b.data.strides[1] == 1, b.quantization.has_value());
+    const Quantization how = b.quantization.value_or(Quantization());
+    return std::tuple(b.data.type, b.data.strides[1] == 1, b.quantization.has_value(), how.format,
+                      how.block_along(1), how.zeros.has_value());
   };
   return first.a == second.a && layout_of(first) == layout_of(second);
 }

@@ -9,9 +9,17 @@
 namespace byoblas::runtime {
 namespace {
 
+// Each slab may become several steps, and a node may have only so many.
+constexpr int64_t kMostSlabs = 256;
+
 // For few rows a slab should still be in the cache when it is read. For many, its product should be
 // large enough to fill a card.
-int64_t SlabBytes(int64_t m) { return std::clamp<int64_t>(m, 64, 256) << 18; }
+int64_t SlabBytes(const MatmulStep& step) {
+  const Weight& b = step.products.front().b;
+  const int64_t mebibytes = std::clamp<int64_t>(step.m() / 4, 16, 64);
+  const int64_t values = (b.IsShared() ? 1 : step.batch()) * b.size(1) * b.size(2);
+  return std::max(mebibytes << 20, values / kMostSlabs * SizeOf(b.type()));
+}
 
 // The size of even slabs that cover `size`: a multiple of `granule`, and up to `most` if one is.
 int64_t SlabSize(int64_t size, int64_t most, int64_t granule) {
@@ -39,6 +47,7 @@ MatmulStep SliceOf(MatmulStep step, size_t axis, int64_t begin, int64_t count) {
 void AddSlab(MatmulStep step, Slots& slots, Parts& parts) {
   Weight& b = step.products.front().b;
   const Weight distinct = b.IsShared() ? b.Slice(0, 0, 1) : b;
+  // Where a word holds one code, only the strides tell along which axis the codes lie.
   const bool k_major = b.CodesPerWord(1) > 1 || (b.CodesPerWord(2) == 1 && b.data.strides[2] != 1);
   const Weight stored = k_major ? distinct.Transposed() : distinct;
   const int64_t pitch = RoundUp(stored.size(2), kMaxAlignment / SizeOf(b.type()));
@@ -56,7 +65,7 @@ std::vector<Task> DequantizeFirst(const Task& task, Slots& slots) {
   const auto& step = std::get<MatmulStep>(task.step);
   const Weight& b = step.products.front().b;
   const int64_t n = b.size(2);
-  const int64_t most_columns = SlabBytes(step.m()) / (step.k() * SizeOf(b.type()));
+  const int64_t most_columns = SlabBytes(step) / (step.k() * SizeOf(b.type()));
   const int64_t matrices =
       b.IsShared() ? step.batch() : SlabSize(step.batch(), most_columns / n, 1);
   const int64_t columns = SlabSize(n, most_columns, b.Granule(2));

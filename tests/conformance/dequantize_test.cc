@@ -269,6 +269,26 @@ TEST(Dequantize, TheScratchOfAHugeWeightIsBounded) {
   }
 }
 
+TEST(Dequantize, HundredsOfLargeExpertsCanBePlanned) {
+  if (MayRefuse()) GTEST_SKIP() << "this device cannot dequantise";
+  const Shape x = {256, 65, 7168};
+  const Shape codes = {256, 4096, 7168};
+  const Shape scale = {256, 4096, 448};
+  Builder b;
+  const Value input = b.Input("x", kBFloat16, x);
+  const Value words = b.Input("codes", kUInt8, codes);
+  const Value weight =
+      b.Dequantize(words, b.Input("scale", kBFloat16, scale), {.format = "e4m3", .block = {1, 16}});
+  const Graph graph(b.Build({b.Matmul(input, weight, {.transpose_b = true})}));
+  const auto tensor = [](DLDataType type, const Shape& shape) {
+    return DenseTensor(nullptr, Device(), type, shape);
+  };
+  const Plan plan(
+      graph.Describe({tensor(kBFloat16, x), tensor(kUInt8, codes), tensor(kBFloat16, scale)},
+                     {tensor(kBFloat16, {256, 65, 4096})}));
+  EXPECT_LE(plan.arena_bytes, 256 << 20);
+}
+
 // Each slab takes its own columns of the codes, the scales, the bias and the output.
 TEST(Dequantize, SlabsMeetWhereWordsAndBlocksDo) {
   if (MayRefuse()) GTEST_SKIP() << "this device cannot dequantise";

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <future>
 #include <iostream>
 #include <string>
@@ -14,6 +13,7 @@
 #include "tests/conformance/support/conforms.h"
 #include "tests/conformance/support/device.h"
 #include "tests/conformance/support/random_case.h"
+#include "tests/support/environment.h"
 
 namespace byoblas::conformance {
 namespace {
@@ -21,11 +21,6 @@ namespace {
 constexpr int kMaxFailures = 15;
 constexpr size_t kMaxFailureText = 1400;
 constexpr unsigned kMaxThreads = 16;
-
-int64_t FromEnvironment(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::stoll(text);
-}
 
 TEST(Property, RandomGraphsMatchTheReference) {
   const int64_t first = FromEnvironment("CONFORMANCE_SEED", 0);

@@ -73,8 +73,9 @@ class Mutator {
   }
 
   json Type() {
-    static const json types = {"float64",       "float32",     "float16", "bfloat16",
-                               "float8_e4m3fn", "float8_e5m2", "int8",    "int32"};
+    static const json types = {"float64",       "float32",     "float16",       "bfloat16",
+                               "float8_e4m3fn", "float8_e5m2", "int8",          "int32",
+                               "uint8",         "uint32",      "float8_e8m0fnu"};
     return OneOf(types);
   }
 
@@ -119,6 +120,7 @@ class Mutator {
       ["byoblas.cast", 1], ["byoblas.reshape", 1], ["byoblas.split", 1], ["byoblas.scale", 1],
       ["byoblas.subtract", 2], ["byoblas.divide", 2], ["byoblas.gelu_tanh", 1],
       ["byoblas.launch", 2], ["byoblas.all_reduce", 1], ["byoblas.all_gather", 1],
+      ["byoblas.dequantize", 2], ["byoblas.dequantize", 3],
       ["cublas.matmul_transposed", 1], ["cublas.matmul_transposed_bias_gelu", 3],
       ["cublas.matmul_transposed_multiply", 4], ["cublas.matmul_transposed_dequantize", 2]])");
     const json chosen = OneOf(operators);
@@ -128,6 +130,10 @@ class Mutator {
     if (chosen[0] == "byoblas.split") node["attrs"] = {{"num_outputs", 2}, {"axis", Below(3)}};
     if (chosen[0] == "byoblas.scale") node["attrs"]["factor"] = Number();
     if (chosen[0] == "byoblas.launch") node["attrs"] = {{"kernel", "k"}, {"block", {32}}};
+    if (chosen[0] == "byoblas.dequantize") {
+      node["attrs"] = {{"format", Below(2) == 0 ? "uint4" : "e4m3"},
+                       {"block", {Number(), Number()}}};
+    }
     if (chosen[0] == "byoblas.all_gather") node["attrs"]["world_size"] = Number();
     if (chosen[0] == "byoblas.cast" || Below(4) == 0) node["attrs"]["dtype"] = {Type()};
     if (Below(4) == 0) node["attrs"][Below(2) == 0 ? "transpose_a" : "transpose_b"] = true;

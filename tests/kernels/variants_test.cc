@@ -9,7 +9,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <set>
@@ -25,11 +24,13 @@
 #include "kernels/small_batch/provider.h"
 #include "runtime/device/module_cache.h"
 #include "runtime/select/resolver.h"
+#include "runtime/step/cost.h"
 #include "tests/kernels/hopper_cases.h"
 #include "tests/kernels/quantized_cases.h"
 #include "tests/kernels/small_batch_cases.h"
 #include "tests/kernels/step_reference.h"
 #include "tests/kernels/step_runner.h"
+#include "tests/support/environment.h"
 
 extern "C" const unsigned char byoblas_general_kernels[], byoblas_hopper_kernels[],
     byoblas_hopper_decoding_kernels[], byoblas_quantized_kernels[], byoblas_rows_kernels[],
@@ -237,9 +238,11 @@ class Variants : public testing::Test {
     std::vector<std::string> names;
     for (const auto& candidate : offer.candidates) {
       names.push_back(candidate->traits().name);
-      if (candidates_++ % every_ != 0) continue;
+      if (CostOf(c.task.step).flops > static_cast<double>(most_flops_) ||
+          candidates_++ % every_ != 0)
+        continue;
       SCOPED_TRACE(c.name + ": " + names.back());
-      if (every_ > 1) std::cout << c.name << ": " << names.back() << std::endl;
+      if (is_sample_) std::cout << c.name << ": " << names.back() << std::endl;
       while (kOnCard && references.size() < OutputsOf(c.task.step).size()) {
         references.emplace_back(c.task.step, c.tensors, references.size());
       }
@@ -281,7 +284,7 @@ class Variants : public testing::Test {
     const std::set<std::string> names = KernelsIn(image);
     std::cout << runs_ << " runs launched " << runner_.launched().size() << " kernels on "
               << card_.model << '\n';
-    if (every_ > 1) return;
+    if (is_sample_) return;
     for (const std::string& name : names) {
       EXPECT_TRUE(runner_.launched().contains(LoadFunction(device_, image, name.c_str())))
           << "no case launched " << name;
@@ -294,8 +297,10 @@ class Variants : public testing::Test {
   const DeviceInfo& card_ = device_.Locate(nullptr).info();
   runtime::ThreadDeviceState state_{device_};
   StepRunner runner_{state_};
-  const char* const every_text_ = std::getenv("VARIANTS_EVERY");
-  const int every_ = every_text_ != nullptr ? std::stoi(every_text_) : 1;
+  // These thin the runs out for compute-sanitizer.
+  const int64_t every_ = FromEnvironment("VARIANTS_EVERY", 1);
+  const int64_t most_flops_ = FromEnvironment("VARIANTS_FLOPS", INT64_MAX);
+  const bool is_sample_ = every_ > 1 || most_flops_ < INT64_MAX;
   int candidates_ = 0;
   int runs_ = 0;
 };
