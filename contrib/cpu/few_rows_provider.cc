@@ -19,7 +19,11 @@ using runtime::Request;
 using runtime::Weight;
 
 // OpenBLAS multiplies faster, and makes up for a slow start sooner the less it has to convert.
-int64_t MostRows(const Weight& b) { return b.quantization ? 64 : IsHalf(b.type()) ? 16 : 4; }
+// With [k, n] weights, our sums stay in memory and not in registers.
+int64_t MostRows(const Weight& b) {
+  if (b.quantization) return 64;
+  return int64_t{IsHalf(b.type()) ? 16 : 8} * (b.data.strides[1] == 1 ? 2 : 1);
+}
 
 // The input and the sums wait in the workspace, as f32.
 constexpr int64_t kMaxWorkspaceFloats = 1 << 24;

@@ -87,14 +87,22 @@ HWY_INLINE void AddToPanel(const Panel& panel, int64_t row, int64_t column,
 // The rows of x from `row` on, times the rows of weights from `column` on.
 template <typename Element, int kRows>
 void MultiplyRows(const Panel& panel, int64_t row, int64_t column) {
+  constexpr size_t kLineBytes = 64;
   const auto weights = RowsFrom<Element>(panel, column, panel.n);
+  const Element* next = weights.back() + panel.weight_pitch;
   for (; row + kRows <= panel.m; row += kRows) {
     Floats sums[kRows][kWeightRows];
     for (auto& of_row : sums) std::ranges::fill(of_row, hn::Zero(kFloats));
     const float* x = panel.x + row * panel.x_pitch;
     int64_t at = 0;
-    for (; at + kLanes <= panel.k; at += kLanes)
+    for (; at + kLanes <= panel.k; at += kLanes) {
+      // The processor cannot foresee several short streams. Where the next rows are dense, this
+      // goes through them in order.
+      for (size_t byte = 0; byte < kWeightRows * kLanes * sizeof(Element); byte += kLineBytes) {
+        __builtin_prefetch(reinterpret_cast<const std::byte*>(next + kWeightRows * at) + byte);
+      }
       AddProducts(weights, x, panel.x_pitch, at, kLanes, sums);
+    }
     if (at < panel.k) AddProducts(weights, x, panel.x_pitch, at, panel.k - at, sums);
     AddToPanel(panel, row, column, sums);
   }
