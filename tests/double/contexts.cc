@@ -79,8 +79,13 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 
 // The driver frees a regular context as it destroys it, but keeps the handles of the others.
 CUresult cuCtxGetId(CUcontext handle, unsigned long long* id) {
+  // Warm calls meet this failure, so it is not thrown: a child that was forked during a throw would
+  // inherit the unwinder's lock, and hang at its own first one.
+  if (handle == nullptr && ThisThread().contexts.empty()) {
+    const CUresult result = Serve(__func__, [] {});
+    return result == CUDA_SUCCESS ? CUDA_ERROR_INVALID_CONTEXT : result;
+  }
   return Serve(__func__, [&] {
-    if (handle == nullptr && ThisThread().contexts.empty()) throw CUDA_ERROR_INVALID_CONTEXT;
     const Context& context = handle != nullptr ? FromHandle(handle) : *ThisThread().contexts.back();
     const auto is_it = [&](const Context& made) { return &made == &context; };
     if (context.id == 0 && context.primary == nullptr &&
