@@ -144,10 +144,11 @@ def _stack_line() -> tuple[list[str], str]:
     taken = free - torch.cuda.mem_get_info()[0]
     _check("the bf16 stack", contestants["bf16"](), expected)
     calls = 10
-    times = _race(
-        {name: lambda run=run: [run() for _ in range(calls)] for name, run in contestants.items()},
-        calls,
-    )  # type: ignore[misc]
+
+    def repeated(run: Callable[[], object]) -> Callable[[], object]:
+        return lambda: [run() for _ in range(calls)]
+
+    times = _race({name: repeated(run) for name, run in contestants.items()}, calls)
     line = [
         f"The Llama 8B stack, {G128}",
         "1",
@@ -158,7 +159,8 @@ def _stack_line() -> tuple[list[str], str]:
     ]
     return (
         line,
-        f"Beside its {stored_bytes / 1e6:.0f} MB of weights, the stack's first call took {taken / 1e6:.1f} MB of the card.",
+        f"Beside its {stored_bytes / 1e6:.0f} MB of weights, the stack's first call took"
+        f" {taken / 1e6:.1f} MB of the card.",
     )
 
 
@@ -167,9 +169,8 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="only the rows against bf16")
     rows = [row for row in ROWS if row.against_bf16] if parser.parse_args().no_peers else ROWS
     torch.manual_seed(0)
-    print(
-        f"{torch.cuda.get_device_name()}, byoblas {byoblas.version()}, PyTorch {torch.__version__}\n"
-    )
+    versions = f"byoblas {byoblas.version()}, PyTorch {torch.__version__}"
+    print(f"{torch.cuda.get_device_name()}, {versions}\n")
     stack_line, memory = _stack_line()
     _compile_humming(rows)
     heading = ["Weights", "m", "byoblas, µs", "Peers, µs", "Worst shape", "Speed-up", "Target"]

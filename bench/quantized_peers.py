@@ -45,7 +45,7 @@ def _random(form: Form, n: int, k: int) -> tuple[QuantizedWeight, torch.Tensor]:
 
 
 class Weights:
-    """One weight in each contestant's layout, in enough copies for every call to find its own cold."""
+    """One weight in each contestant's layout, with a cold copy for every call."""
 
     def __init__(self, form: Form, n: int, k: int) -> None:
         self.form, self.n, self.k = form, n, k
@@ -122,8 +122,8 @@ def humming(weights: Weights, x: torch.Tensor) -> Enqueue:
 
 
 def stack(form: Form) -> tuple[dict[str, Callable[[], torch.Tensor]], torch.Tensor, int]:
-    """The four feed-forward blocks of //bench's Llama 8B at m = 1, quantised and in bf16; the output
-    that both must give; and the bytes of the quantised weights.
+    """The four feed-forward blocks of //bench's Llama 8B at m = 1, quantised and in bf16; the
+    output that both must give; and the bytes of the quantised weights.
     """
     width, hidden = 4096, 14336
     x = torch.randn(1, width, dtype=DTYPE, device="cuda")

@@ -37,6 +37,7 @@ bool ReadsCodes() { return !MayRefuse() && (!OnGpu() || Property(Device(), "arch
 
 std::vector<double> MiddlesOf(const Array& x) {
   std::vector<double> middles;
+  middles.reserve(x.elements.size());
   for (const Interval element : x.elements) middles.push_back(std::round(element.middle() * 4) / 4);
   return middles;
 }

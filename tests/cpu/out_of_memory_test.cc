@@ -190,7 +190,7 @@ TEST(OutOfMemoryDeathTest, SharingOutAProductNeedsNoRoomOnTheHeap) {
 // With AVX-512 it needs no buffer, but a copy of one operand on the heap.
 template <typename T>
 void FailInANarrowProduct() {
-  Product<T> product(5, 3, 60'000);
+  Product<T> product(9, 3, 35'000);  // Fewer rows would not go to OpenBLAS.
   {
     const FullHeap full;
     Require(!product.Try() && Blames("OpenBLAS needs"), "it should have failed in OpenBLAS");

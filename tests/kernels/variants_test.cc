@@ -242,7 +242,7 @@ class Variants : public testing::Test {
           candidates_++ % every_ != 0)
         continue;
       SCOPED_TRACE(c.name + ": " + names.back());
-      if (is_sample_) std::cout << c.name << ": " << names.back() << std::endl;
+      if (is_sample_) std::cout << c.name << ": " << names.back() << '\n' << std::flush;
       while (kOnCard && references.size() < OutputsOf(c.task.step).size()) {
         references.emplace_back(c.task.step, c.tensors, references.size());
       }

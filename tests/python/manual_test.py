@@ -1,4 +1,4 @@
-"""Runs the examples of docs/python.md and docs/quantized.md, each of which checks its own result."""
+"""Runs the examples of docs/python.md and docs/quantized.md, which check their own results."""
 
 import os
 import re

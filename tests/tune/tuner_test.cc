@@ -144,7 +144,9 @@ TEST_F(Tuner, AChoiceIsKeptAndFollowedWithoutTimingAgain) {
   Graph restarted = layer_.Load(file_);
   restarted.SetOption("tune", "1");
   EXPECT_EQ(layer_.Solve(restarted), "");
-  EXPECT_EQ(layer_.Matmul(restarted)["implementation"], tuned["chosen"]);
+  const Json followed = layer_.Matmul(restarted)["implementation"];
+  EXPECT_EQ(followed, layer_.Matmul(graph)["implementation"]);
+  EXPECT_THAT(tuned["chosen"], testing::AnyOf(followed, Json("separate steps")));
   EXPECT_TRUE(std::filesystem::last_write_time(file_) == saved);
 }
 

@@ -1,4 +1,4 @@
-"""The few operations on arrays that NumPy and PyTorch spell differently, and the packing of codes."""
+"""The few operations that NumPy and PyTorch spell differently, and the packing of codes."""
 
 import sys
 from typing import Any
