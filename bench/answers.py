@@ -60,8 +60,8 @@ a †, it is from one run of the suite, and is a geometric mean over its cases i
 are m×n×k. The [appendix](results-appendix.md) has the times and the project's targets, and
 [benchmarks.md](benchmarks.md) the method and how to set the commands up.
 
-† marks the project's own measurements of release 0.1, on an H200 unless they are of the CPU. No
-command in the repository repeats them yet.
+† marks the project's own measurements of release 0.1, on an H200. No command in the repository
+repeats them yet.
 """
     if results.failures():
         yield "**Some cases [failed](results-appendix.md#failures), and are left out.**"
@@ -246,7 +246,8 @@ def _losses(results: Results) -> Iterable[str]:
 ## Where does byoblas lose?
 
 On [some single matmuls](results-appendix.md#the-sweep-behind-a-foreign-kernel-gpu-µs), under
-`torch.compile` and on the CPU. Rows without a † give the worst case of the run.
+`torch.compile`, and with [some quantised weights and on the CPU](quantized.md#speed).
+Rows without a † give the worst case of the run.
 """
     measured = [[work, against, _worst(results, *contest)] for work, against, *contest in rows]
     yield table(["Work", "Against", "Speed-up"], [*recorded.LOSSES, *measured])

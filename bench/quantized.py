@@ -138,7 +138,7 @@ def _lines(rows: list[Row]) -> Iterator[list[str]]:
 def _stack_line() -> tuple[list[str], str]:
     """Its line of the table, and what it says of memory."""
     contestants, expected, stored_bytes = stack(G128)
-    torch.cuda.synchronize()
+    torch.cuda.empty_cache()  # Or temporaries could come from it unseen.
     free = torch.cuda.mem_get_info()[0]
     _check("the quantised stack", contestants["byoblas"](), expected)
     taken = free - torch.cuda.mem_get_info()[0]

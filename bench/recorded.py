@@ -6,7 +6,6 @@ When the suite learns to measure one of these, delete it here.
 # The work, the peer, and the speed-up.
 LOSSES = [
     ("Whole models under `torch.compile`: each call breaks the graph †", "Inductor", "0.04–0.10×"),
-    ("A GEMV on one CPU thread, in f32; in f16 or bf16 †", "PyTorch", "0.3×; 0.1–0.2×"),
 ]
 
 DETAILS = """
@@ -27,15 +26,4 @@ behind a custom operator, which the package does not provide: about 70 lines for
 | Rewritten, in plain PyTorch | 1162 | 1321 | 1878 | 453 | 450 |
 | Rewritten, with byoblas | 955 | 1098 | 1898 | 279 | 453 |
 | byoblas called directly, with its graph breaks | 13793 | – | – | 10943 | – |
-
-### A GEMV on the CPU
-
-Milliseconds for 1×3072×768 with bias and GELU, on one thread of a busy machine. The 16-bit weights
-were converted whole at every call.
-
-| Type | PyTorch | byoblas |
-|---|---|---|
-| f32 | 0.9 | 2.8 |
-| bf16 | 1.3 | 7.0 |
-| f16 | 0.5 | 7.5 |
 """
