@@ -29,18 +29,7 @@ __device__ inline void ArriveAndExpect(Shared barrier, int bytes) {
                : "memory");
 }
 
-// Whether the phase whose number has this lowest bit has ended.
-__device__ inline bool HasPhaseEnded(Shared barrier, uint32_t parity) {
-  uint32_t ended;
-  asm volatile(
-      "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, "
-      "p; }"
-      : "=r"(ended)
-      : "r"(barrier), "r"(parity)
-      : "memory");
-  return ended != 0;
-}
-
+// Waits for the end of the phase whose number has this lowest bit.
 __device__ inline void AwaitPhase(Shared barrier, uint32_t parity) {
   asm volatile(
       "{ .reg .pred done; again:"

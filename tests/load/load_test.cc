@@ -12,6 +12,7 @@
 
 #include "tests/load/corners.h"
 #include "tests/load/gauge.h"
+#include "tests/support/environment.h"
 #include "tests/support/fixture.h"
 
 namespace byoblas::test {
@@ -24,9 +25,8 @@ constexpr Layers kConstantChain = {
 
 // How much of a run falls to each round.
 size_t PerRound(size_t on_card, size_t on_double) {
-  const char* percent = std::getenv("LOAD_PERCENT");
   if (!OnCard()) return on_double / kRounds;
-  return on_card * (percent != nullptr ? std::stoi(percent) : 100) / 100 / kRounds;
+  return on_card * FromEnvironment("LOAD_PERCENT", 100) / 100 / kRounds;
 }
 
 // A graph that is replayed: by default on a card, and by stream capture on the test double.

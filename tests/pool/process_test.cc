@@ -4,6 +4,7 @@
 
 #include "tests/support/application.h"
 #include "tests/support/blas.h"
+#include "tests/support/environment.h"
 #include "tests/support/fixture.h"
 
 namespace byoblas::test {
@@ -22,10 +23,7 @@ void ExpectSilence(const char* device, int rounds, std::initializer_list<const c
 }
 
 // PROCESS_ROUNDS overrides this, for a longer run on a card.
-int Rounds() {
-  const char* rounds = std::getenv("PROCESS_ROUNDS");
-  return rounds != nullptr ? std::stoi(rounds) : OnCard() ? 2 : 50;
-}
+int Rounds() { return static_cast<int>(FromEnvironment("PROCESS_ROUNDS", OnCard() ? 2 : 50)); }
 
 TEST(Process, EndsSilentlyAfterExitsAndUnloads) {
   ExpectSilence("cuda", Rounds(),
