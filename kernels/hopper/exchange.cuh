@@ -45,11 +45,11 @@ class Exchange {
     const int row_bytes = blocking.warpgroups * blocking.warpgroup_n * sizeof(float);
     if (threadIdx.x == 0) ArriveAndExpect(barrier(), (blocking.split - 1) * rows() * row_bytes);
     __syncwarp();
-    AwaitCluster();
   }
 
   // Once the block's sums are in its shared memory.
   __device__ void SendAndReceive() const {
+    AwaitCluster();
     if constexpr (kOnePass) {
       SendPass(first_pass_);
     } else {

@@ -21,11 +21,10 @@ class Finisher {
   // Only after griddepcontrol.wait.
   __device__ void Load() { epilogue_.Load(); }
 
-  // The loading warps have exited by now, and so do not count at its barriers.
   __device__ __forceinline__ void Run(const float4 (&sums)[kGroups]) {
-    __syncthreads();
+    MeetWarpgroups(args_.blocking);
     Store(sums);
-    __syncthreads();
+    MeetWarpgroups(args_.blocking);
     if (args_.blocking.split > 1) exchange_.SendAndReceive();
 #pragma unroll 1
     do {

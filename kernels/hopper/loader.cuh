@@ -10,23 +10,11 @@
 
 namespace byoblas::kernels::hopper {
 
-// By a whole warp. `corner` is that of the block's first box if k were not split. The tensor cores
-// can take a small chunk in 130 cycles, so the loop has room for no more than 25 instructions.
-__device__ inline void LoadFactor(const Blocking& blocking, const Place& place, const Feed& feed,
-                                  Shared memory, const TensorMap* maps, int2 corner) {
-  if (ElectOne()) {
-    PrefetchMap(maps[0]);
-    if (feed.up_offset != 0) PrefetchMap(maps[1]);
-  }
-  const int first = place.first_chunk * feed.stages_per_chunk;
-  int3 box = {corner.x + first * feed.stage_columns, corner.y + first * feed.stage_rows,
-              place.layer * feed.batch_step};
-  const uint64_t policy = CachePolicy(feed.reads_once ? Reuse::kOnce : Reuse::kOften);
-  MeetAtStart(blocking);
-  if (!ElectOne()) return;
+// By one thread, which loads `left` stages from `box` on. The tensor cores can take a small chunk
+// in 130 cycles, so the loop has room for no more than 25 instructions.
+__device__ inline void LoadStages(const Feed& feed, Shared memory, const TensorMap* maps, int3 box,
+                                  uint64_t policy, int left) {
   if (!feed.reads_early) GriddepcontrolWait();
-
-  int left = place.chunks * feed.stages_per_chunk;
   const auto load_lap = [&](auto await) {
     Stage stage(memory, feed);
     const int end = max(left - feed.stages, 0);
@@ -54,6 +42,23 @@ __device__ inline void LoadFactor(const Blocking& blocking, const Place& place, 
   for (uint32_t parity = 0; left > 0; parity ^= 1) {
     load_lap([&](const Stage& stage) { AwaitPhase(stage.empty(), parity); });
   }
+}
+
+// By a whole warp. `corner` is that of the block's first box if k were not split.
+__device__ inline void LoadFactor(const Blocking& blocking, const Place& place, const Feed& feed,
+                                  Shared memory, const TensorMap* maps, int2 corner) {
+  if (ElectOne()) {
+    PrefetchMap(maps[0]);
+    if (feed.up_offset != 0) PrefetchMap(maps[1]);
+  }
+  const int first = place.first_chunk * feed.stages_per_chunk;
+  const int3 box = {corner.x + first * feed.stage_columns, corner.y + first * feed.stage_rows,
+                    place.layer * feed.batch_step};
+  const uint64_t policy = CachePolicy(feed.reads_once ? Reuse::kOnce : Reuse::kOften);
+  MeetAtStart(blocking);
+  if (ElectOne()) LoadStages(feed, memory, maps, box, policy, place.chunks * feed.stages_per_chunk);
+  __syncwarp();
+  if (blocking.split > 1) AwaitCluster();
 }
 
 // `loader` counts the loading warps.

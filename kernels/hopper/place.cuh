@@ -49,11 +49,18 @@ struct WarpgroupWeights {
 };
 
 // Where all warps first meet, once the barriers in shared memory are ready. Blocks that split k
-// need not know that of each other until they exchange their sums.
+// need not know that of each other until they exchange their sums, so every warp waits for the
+// cluster after its loop. None may wait earlier than the others, because racecheck turns each half
+// of the cluster's barrier into a whole one, and the ring would then stand still.
 __device__ inline void MeetAtStart(const Blocking& blocking) {
   __syncwarp();
   __syncthreads();
   if (blocking.split > 1) ArriveAtCluster();
+}
+
+// Without the loading warps, which under racecheck do not exit before the rest of the cluster.
+__device__ inline void MeetWarpgroups(const Blocking& blocking) {
+  asm volatile("bar.sync 1, %0;" ::"r"(blocking.warpgroups * kWarpgroupThreads) : "memory");
 }
 
 }  // namespace byoblas::kernels::hopper
