@@ -53,6 +53,10 @@ void Activate(Activation activation, std::span<T> values) {
       });
     case Activation::kSilu:
       return apply([](T x) { return x / (1 + std::exp(-x)); });
+    case Activation::kSigmoid:
+      return apply([](T x) { return 1 / (1 + std::exp(-x)); });
+    case Activation::kTanh:
+      return apply([](T x) { return std::tanh(x); });
     case Activation::kNone:
       return;
   }
@@ -202,15 +206,17 @@ class Normalize final : public runtime::Implementation {
 
     const double scale = 1 / std::sqrt(power);
     for_each_block([&](int64_t column, std::span<double> values) {
-      const auto combine_with = [&](const std::optional<View>& parameter, Opcode opcode) {
+      const auto combine_with = [&](const std::optional<View>& parameter, Opcode opcode,
+                                    bool plus_one) {
         if (!parameter) return;
         Block<double> others;
         Load(RunOf(call, *parameter, 0, column), others.data());
+        if (plus_one) std::for_each_n(others.begin(), values.size(), [](double& x) { ++x; });
         Combine(opcode, values.data(), others.data(), values);
       };
       for (double& value : values) value = deviation(value) * scale;
-      combine_with(norm.weight, Opcode::kMultiply);
-      combine_with(norm.bias, Opcode::kAdd);
+      combine_with(norm.weight, Opcode::kMultiply, norm.zero_centred);
+      combine_with(norm.bias, Opcode::kAdd, /*plus_one=*/false);
       Store(values.data(), RunOf(call, step_.out, row * step_.out.strides[0], column));
     });
   }

@@ -58,6 +58,8 @@ cublasLtEpilogue_t EpilogueOf(const runtime::Gemm& step) {
       return step.bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
     case Activation::kGelu:
     case Activation::kSilu:
+    case Activation::kSigmoid:
+    case Activation::kTanh:
       Fail(runtime::ErrorKind::kInternal, "cuBLASLt was given ", step.activation,
            ", which it lacks");
   }

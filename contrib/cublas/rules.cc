@@ -66,6 +66,9 @@ const char* ObjectToActivation(const Gemm& step) {
       return "'s GELU is the tanh form, not the erf form";
     case Activation::kSilu:
       return " has no SiLU";
+    case Activation::kSigmoid:
+    case Activation::kTanh:
+      return " has no sigmoid and no tanh";
   }
   __builtin_unreachable();
 }

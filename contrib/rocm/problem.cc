@@ -65,6 +65,8 @@ Epilogue EpilogueOf(const runtime::Gemm& step) {
     case Activation::kSilu:
       return step.bias ? kSiluBias : kSilu;
     case Activation::kGelu:
+    case Activation::kSigmoid:
+    case Activation::kTanh:
       Fail(runtime::ErrorKind::kInternal, "hipBLASLt was given ", step.activation,
            ", which it lacks");
   }

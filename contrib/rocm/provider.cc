@@ -46,6 +46,9 @@ const char* ObjectToActivation(const Gemm& step) {
       return inexact;
     case Activation::kSilu:
       return hip().major() < 7 ? " has no SiLU before ROCm 7" : inexact;
+    case Activation::kSigmoid:
+    case Activation::kTanh:
+      return " is not relied on for a sigmoid or a tanh";
   }
   __builtin_unreachable();
 }

@@ -40,7 +40,7 @@ __device__ __forceinline__ float Sigmoid(float x) {
 
 template <typename T>
 __device__ __forceinline__ T Activate(Activation activation, T x) {
-  static_assert(CountEnumerators<Activation>() == 5, "a new Activation needs a case here");
+  static_assert(CountEnumerators<Activation>() == 7, "a new Activation needs a case here");
   switch (activation) {
     case Activation::kRelu:
       return x < 0 ? 0 : x;  // Keeps NaN, which fmax would drop.
@@ -50,6 +50,10 @@ __device__ __forceinline__ T Activate(Activation activation, T x) {
       return x * Sigmoid(T(1.59576912160573071176) * (x + T(0.044715) * x * x * x));
     case Activation::kSilu:
       return x * Sigmoid(x);
+    case Activation::kSigmoid:
+      return Sigmoid(x);
+    case Activation::kTanh:
+      return tanh(x);
     case Activation::kNone:
       break;
   }

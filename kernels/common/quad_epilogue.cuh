@@ -132,12 +132,14 @@ class QuadEpilogue {
 #pragma unroll
       for (float4& sum : sums) sum = {of(sum.x), of(sum.y), of(sum.z), of(sum.w)};
     };
-    static_assert(CountEnumerators<Activation>() == 5, "a new Activation needs a case here");
+    static_assert(CountEnumerators<Activation>() == 7, "a new Activation needs a case here");
     const auto activation = static_cast<Activation>(flags_ & kActivation);
     if (activation == Activation::kSilu) return apply(Activation::kSilu);
     if (activation == Activation::kGelu) return apply(Activation::kGelu);
     if (activation == Activation::kGeluTanh) return apply(Activation::kGeluTanh);
-    apply(Activation::kRelu);
+    if (activation == Activation::kRelu) return apply(Activation::kRelu);
+    if (activation == Activation::kSigmoid) return apply(Activation::kSigmoid);
+    apply(Activation::kTanh);
   }
 
   // From the quad's first to the end of its row. Only odd sizes need this, so the compiler is kept

@@ -49,7 +49,7 @@ __device__ __forceinline__ Run<T> ActivateRun(Activation activation, const Run<T
   const auto with = [&](Activation constant) {
     return MakeRun<T>([&](int i) { return Activate(constant, run.at[i]); });
   };
-  static_assert(CountEnumerators<Activation>() == 5, "a new Activation needs a case here");
+  static_assert(CountEnumerators<Activation>() == 7, "a new Activation needs a case here");
   switch (activation) {
     case Activation::kNone:
       return run;
@@ -61,6 +61,10 @@ __device__ __forceinline__ Run<T> ActivateRun(Activation activation, const Run<T
       return with(Activation::kGeluTanh);
     case Activation::kSilu:
       return with(Activation::kSilu);
+    case Activation::kSigmoid:
+      return with(Activation::kSigmoid);
+    case Activation::kTanh:
+      return with(Activation::kTanh);
   }
   __builtin_unreachable();
 }
@@ -201,6 +205,7 @@ __device__ __forceinline__ void NormalizeRow(const NormParams& params, int64_t r
   }
 
   const T scale = rsqrt(power);
+  const T base = params.zero_centred ? 1 : 0;
   for_each_run([&](int64_t column, const Run<T>& x) {
     if (column != first_column) {
       weight = load_or(params.weight, column, 1);
@@ -208,7 +213,8 @@ __device__ __forceinline__ void NormalizeRow(const NormParams& params, int64_t r
     }
     Store(params.out, row * params.out.strides[1] + column * params.out.strides[0],
           RunCount(params.columns, column), MakeRun<T>([&](int i) {
-            return (fma(x.at[i], shrink, -mean) - rest) * scale * weight.at[i] + bias.at[i];
+            return (fma(x.at[i], shrink, -mean) - rest) * scale * (base + weight.at[i]) +
+                   bias.at[i];
           }));
   });
 }

@@ -37,6 +37,7 @@ struct NormParams {
   int64_t columns = 0;
   double epsilon = 0;
   runtime::NormKind kind = runtime::NormKind::kRms;
+  bool zero_centred = false;
   bool settles = false;
   Operand<2> x, out;
   Operand<1> weight, bias;  // Null data if absent.

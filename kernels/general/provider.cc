@@ -86,6 +86,7 @@ class NormKernel final : public runtime::Implementation {
                 .columns = step.x.shape[1],
                 .epsilon = step.norm.epsilon,
                 .kind = step.norm.kind,
+                .zero_centred = step.norm.zero_centred,
                 .settles = settles} {
     Describe(step.x, params_.x);
     Describe(step.out, params_.out);

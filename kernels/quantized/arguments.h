@@ -72,6 +72,7 @@ struct Stored {
 struct Norm {
   bool present = false;
   bool centres = false;
+  bool zero_centred = false;
   float epsilon = 0;
   int thread_shift = 0;  // The logarithm of the threads that share a row.
   int offset = 0;        // Of its weight in shared memory, which its bias follows.

@@ -6,6 +6,7 @@
 #include "kernels/common/elements.cuh"
 #include "kernels/common/global_memory.cuh"
 #include "kernels/common/norm_overflow.cuh"
+#include "kernels/common/warp.cuh"
 #include "kernels/quantized/place.cuh"
 
 namespace byoblas::kernels::quantized {
@@ -46,9 +47,9 @@ class Normalizer {
     }
     const float scale = rsqrtf(moments.power);
     const Shared parameters = place_.memory + args_.norm.offset;
-    const uint32_t ones = Pack<T>({1, 1});
+    const float base = args_.norm.zero_centred || args_.norm.weight == nullptr ? 1 : 0;
     ForEachVector([&](int byte, Vector x) {
-      Vector weight = {ones, ones, ones, ones};
+      Vector weight = {};
       Vector bias = {};
       if (args_.norm.weight != nullptr) weight = Read(parameters + byte);
       if (args_.norm.bias != nullptr) bias = Read(parameters + row_bytes_ + byte);
@@ -57,8 +58,8 @@ class Normalizer {
         const auto [first, second] = Unpack<T>(x.of[i]);
         const float2 w = Unpack<T>(weight.of[i]);
         const float2 b = Unpack<T>(bias.of[i]);
-        x.of[i] = Pack<T>({moments.Deviation(first) * scale * w.x + b.x,
-                           moments.Deviation(second) * scale * w.y + b.y});
+        x.of[i] = Pack<T>({moments.Deviation(first) * scale * (base + w.x) + b.x,
+                           moments.Deviation(second) * scale * (base + w.y) + b.y});
       }
       At<uint4>(x_ + byte) = __builtin_bit_cast(uint4, x);
     });
@@ -102,12 +103,6 @@ class Normalizer {
   static_assert(2 * MaxWarps(1) * sizeof(float) <= kRingOffset);
   __device__ float& Posted(Pass pass, int warp) const {
     return At<float>(place_.memory + (pass * MaxWarps(1) + warp) * int{sizeof(float)});
-  }
-
-  __device__ static float WarpSum(float own) {
-#pragma unroll
-    for (int mask = 1; mask < kWarpSize; mask *= 2) own += __shfl_xor_sync(~0u, own, mask);
-    return own;
   }
 
   // More than any row's sum of squares, and the same in every thread.

@@ -39,6 +39,7 @@ class MatmulKernel final : public runtime::Implementation {
     args_.input = MatrixOf(step_.a);
     if (step_.norm) {
       args_.norm.centres = step_.norm->kind == runtime::NormKind::kLayer;
+      args_.norm.zero_centred = step_.norm->zero_centred;
       args_.norm.epsilon = static_cast<float>(step_.norm->epsilon);
     }
     std::ranges::transform(step_.products, args_.epilogues.begin(), EpilogueOf);

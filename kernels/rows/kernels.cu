@@ -5,6 +5,7 @@
 #include "kernels/common/elements.cuh"
 #include "kernels/common/norm_overflow.cuh"
 #include "kernels/common/pdl.cuh"
+#include "kernels/common/warp.cuh"
 #include "kernels/rows/params.h"
 
 namespace byoblas::kernels {
@@ -66,13 +67,6 @@ __device__ __forceinline__ void Gate(const GateParams& params) {
     }
     if (index(i) < params.vectors) *At(params.out, row[i], column[i]) = Pack<T>(values);
   }
-}
-
-__device__ __forceinline__ float WarpSum(float value) {
-#pragma unroll
-  for (int distance = 16; distance > 0; distance /= 2)
-    value += __shfl_xor_sync(~0u, value, distance);
-  return value;
 }
 
 // Every thread gets the same sum. Each call needs `warp_sums` of its own.
@@ -140,9 +134,10 @@ __device__ __forceinline__ void NormalizeRow(const RowNormParams& params) {
 
   const Floats weights = Unpack<T>(weight);
   const Floats biases = Unpack<T>(bias);
+  const float base = params.zero_centred || params.weight == nullptr ? 1 : 0;
 #pragma unroll
   for (int i = 0; i < kVectorElements; ++i) {
-    x.at[i] = x.at[i] * scale * (params.weight != nullptr ? weights.at[i] : 1) + biases.at[i];
+    x.at[i] = x.at[i] * scale * (base + weights.at[i]) + biases.at[i];
   }
   if (inside) *At(params.out, blockIdx.x, threadIdx.x) = Pack<T>(x);
 }
@@ -167,6 +162,8 @@ __device__ __forceinline__ void NormalizeRow(const RowNormParams& params) {
   BYOBLAS_GATE(byoblas_gelu_##type, T, kGelu)          \
   BYOBLAS_GATE(byoblas_gelu_tanh_##type, T, kGeluTanh) \
   BYOBLAS_GATE(byoblas_silu_##type, T, kSilu)          \
+  BYOBLAS_GATE(byoblas_sigmoid_##type, T, kSigmoid)    \
+  BYOBLAS_GATE(byoblas_tanh_##type, T, kTanh)          \
   BYOBLAS_NORM(byoblas_rms_norm_##type, T, false)      \
   BYOBLAS_NORM(byoblas_layer_norm_##type, T, true)
 

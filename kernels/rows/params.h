@@ -33,6 +33,7 @@ struct RowNormParams {
   uint32_t row_vectors = 0;
   float inverse_columns = 0;
   float epsilon = 0;
+  bool zero_centred = false;
   bool stable = false;  // The weight and the bias may be read before griddepcontrol.wait.
   bool settles = false;
 };

@@ -120,6 +120,7 @@ class RowNormKernel final : public runtime::Implementation {
                                        .row_vectors = Vectors(columns),
                                        .inverse_columns = 1 / static_cast<float>(columns),
                                        .epsilon = static_cast<float>(norm.epsilon),
+                                       .zero_centred = norm.zero_centred,
                                        .stable = traits().reads_early,
                                        .settles = traits().settles});
   }

@@ -101,6 +101,7 @@ struct NormArguments {
   runtime::NormKind kind = runtime::NormKind::kRms;
   bool stable = false;  // The weight and the bias may be read before griddepcontrol.wait.
   float epsilon = 0;
+  float weight_base = 0;  // 1 for a weight that is centred on zero.
   float inverse_k = 0;
   const std::byte* weight = nullptr;  // Dense, aligned and of the factors' type; or null.
   const std::byte* bias = nullptr;

@@ -142,6 +142,7 @@ Arguments ArgumentsOf(const MatmulStep& step, const Product& product, Ordering o
     args.norm = {.kind = step.norm->kind,
                  .stable = ordering.MayReadEarly(*step.norm),
                  .epsilon = static_cast<float>(step.norm->epsilon),
+                 .weight_base = step.norm->zero_centred ? 1.0F : 0.0F,
                  .inverse_k = 1.0F / static_cast<float>(problem.k)};
   }
   for (const View& scale : epilogue.scales) args.scales.at(args.scale_count++) = OperandOf(scale);

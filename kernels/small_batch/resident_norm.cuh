@@ -34,6 +34,7 @@ class ResidentNorm {
     static_assert(CountEnumerators<runtime::NormKind>() == 2, "a new NormKind needs a case here");
     centred_ = KeepInRegister(int{args.norm.kind == runtime::NormKind::kLayer}) != 0;
     epsilon_ = KeepInRegister(args.norm.epsilon);
+    weight_base_ = args.norm.weight_base;
     inverse_k_ = KeepInRegister(args.norm.inverse_k);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
@@ -55,8 +56,9 @@ class ResidentNorm {
     } else if (copies_) {
       PrefetchToL2(from_);
     } else {
-      // Zeros past k keep the input's padding zero.
-      const uint32_t word = inside && !is_bias ? Pack<T>({1, 1}) : 0;
+      // Factors and terms of zero past k keep the input's padding zero.
+      const float value = is_bias ? 0 : inside ? 1 : -weight_base_;
+      const uint32_t word = Pack<T>({value, value});
       At<uint4>(to_) = {word, word, word, word};
     }
   }
@@ -183,8 +185,8 @@ class ResidentNorm {
         const float2 x = UnpackAgain(word);
         const float2 weight = Unpack<T>(weights);
         const float2 bias = Unpack<T>(biases);
-        word = Pack<T>({fmaf(x.x - origin, scale, -shift) * weight.x + bias.x,
-                        fmaf(x.y - origin, scale, -shift) * weight.y + bias.y});
+        word = Pack<T>({fmaf(x.x - origin, scale, -shift) * (weight_base_ + weight.x) + bias.x,
+                        fmaf(x.y - origin, scale, -shift) * (weight_base_ + weight.y) + bias.y});
       };
       const Shared weights = parameters_ + input.KOffsetOf(step) * kElementBytes;
       const uint4 weight = At<uint4>(weights);
@@ -205,6 +207,7 @@ class ResidentNorm {
   Shared own_moments_;
   bool centred_;
   float epsilon_;
+  float weight_base_;
   float inverse_k_;
   const std::byte* first_elements_[kGroups];
   uint32_t pivots_[kGroups];

@@ -9,7 +9,7 @@ namespace byoblas::runtime {
 // dtype.h has the table of their properties.
 enum class DType : uint8_t { kF64, kF32, kF16, kBF16, kE4M3, kE5M2, kI8, kI32, kU8, kU32, kE8M0 };
 
-enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh, kSilu };
+enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh, kSilu, kSigmoid, kTanh };
 
 // Tuning files and the names of kernels hold these.
 constexpr const char* NameOf(Activation activation) {
@@ -24,6 +24,10 @@ constexpr const char* NameOf(Activation activation) {
       return "gelu_tanh";
     case Activation::kSilu:
       return "silu";
+    case Activation::kSigmoid:
+      return "sigmoid";
+    case Activation::kTanh:
+      return "tanh";
   }
   __builtin_unreachable();
 }

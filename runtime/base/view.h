@@ -64,8 +64,12 @@ struct View {
 [[nodiscard]] int64_t CountOf(const Dims& shape);
 [[nodiscard]] std::string ToString(const Dims& shape);
 
+[[nodiscard]] constexpr int64_t CeilDiv(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
 [[nodiscard]] constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
+  return CeilDiv(value, multiple) * multiple;
 }
 
 // The largest power of two, up to kMaxAlignment, that divides `bytes`.

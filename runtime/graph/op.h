@@ -52,6 +52,12 @@ struct Scale {
   [[nodiscard]] Shapes Infer(const Shapes& in) const { return in; }
 };
 
+struct AddScalar {
+  double addend = 0;
+
+  [[nodiscard]] Shapes Infer(const Shapes& in) const { return in; }
+};
+
 struct Activate {
   Activation activation = Activation::kNone;
 
@@ -70,10 +76,24 @@ struct Norm {
   [[nodiscard]] Shapes Infer(const Shapes& in) const { return {NormShape(in)}; }
 };
 
+// A second input lends only its shape.
 struct Reshape {
-  Dims shape;  // A 0 copies the input's size, and a -1 stands for what is left.
+  Dims shape;  // A 0 copies the last input's size, and a -1 stands for what is left.
 
-  [[nodiscard]] Shapes Infer(const Shapes& in) const { return {ReshapeShape(in[0], shape)}; }
+  [[nodiscard]] Shapes Infer(const Shapes& in) const {
+    return {in.size() == 1 ? ReshapeShape(in[0], shape) : ReshapeShapeLike(in[0], shape, in[1])};
+  }
+};
+
+// As Python's `begin:end` along one axis.
+struct Slice {
+  int64_t axis = -1;
+  int64_t begin = 0;
+  int64_t end = INT64_MAX;
+
+  [[nodiscard]] Shapes Infer(const Shapes& in) const {
+    return {SlicedShape(in[0], axis, begin, end)};
+  }
 };
 
 struct Split {
@@ -109,8 +129,8 @@ struct AllGather {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Matmul, op::Binary, op::Scale, op::Activate, op::Cast, op::Norm,
-                 op::Dequantize, op::Reshape, op::Split, op::Launch, op::AllReduce, op::AllGather>;
+using Op = std::variant<op::Matmul, op::Binary, op::Scale, op::AddScalar, op::Activate, op::Cast,
+                        op::Norm, op::Dequantize, op::Reshape, op::Slice, op::Split, op::Launch,
+                        op::AllReduce, op::AllGather>;
 
 }  // namespace byoblas::runtime

@@ -56,6 +56,10 @@ Definition ReadScale(const KernelNode& node) {
   return {op::Scale{node.Required("factor", AsNumber)}, node.input_types[0]};
 }
 
+Definition ReadAddScalar(const KernelNode& node) {
+  return {op::AddScalar{node.Required("addend", AsNumber)}, node.input_types[0]};
+}
+
 template <Activation kActivation>
 Definition ReadActivation(const KernelNode& node) {
   return {op::Activate{kActivation}, node.input_types[0]};
@@ -86,6 +90,14 @@ Definition ReadDequantize(const KernelNode& node) {
 Definition ReadReshape(const KernelNode& node) {
   return {op::Reshape{node.Required("new_shape", AsShape)}, node.input_types[0],
           /*may_convert=*/false};
+}
+
+Definition ReadSlice(const KernelNode& node) {
+  op::Slice slice;
+  slice.axis = node.Optional("axis", AsInteger).value_or(slice.axis);
+  slice.begin = node.Optional("begin", AsInteger).value_or(slice.begin);
+  slice.end = node.Optional("end", AsInteger).value_or(slice.end);
+  return {slice, node.input_types[0], /*may_convert=*/false};
 }
 
 Definition ReadSplit(const KernelNode& node) {
@@ -144,10 +156,13 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"byoblas.multiply", 2, 2, ReadBinary<Opcode::kMultiply>},
     {"byoblas.divide", 2, 2, ReadBinary<Opcode::kDivide>},
     {"byoblas.scale", 1, 1, ReadScale, {"factor"}},
+    {"byoblas.add_scalar", 1, 1, ReadAddScalar, {"addend"}},
     {"byoblas.relu", 1, 1, ReadActivation<Activation::kRelu>},
     {"byoblas.gelu", 1, 1, ReadActivation<Activation::kGelu>},
     {"byoblas.gelu_tanh", 1, 1, ReadActivation<Activation::kGeluTanh>},
     {"byoblas.silu", 1, 1, ReadActivation<Activation::kSilu>},
+    {"byoblas.sigmoid", 1, 1, ReadActivation<Activation::kSigmoid>},
+    {"byoblas.tanh", 1, 1, ReadActivation<Activation::kTanh>},
     {"byoblas.rms_norm", 1, 2, ReadNorm<NormKind::kRms>, {"epsilon"}},
     {"byoblas.layer_norm", 1, 3, ReadNorm<NormKind::kLayer>, {"epsilon"}},
     {"byoblas.cast", 1, 1, ReadCast},
@@ -157,7 +172,8 @@ constexpr auto kOperators = std::to_array<Operator>({
      ReadDequantize,
      {"format", "block", "axis", "size", "zero_point"},
      /*reads_storage=*/true},
-    {"byoblas.reshape", 1, 1, ReadReshape, {"new_shape"}, /*reads_storage=*/true},
+    {"byoblas.reshape", 1, 2, ReadReshape, {"new_shape"}, /*reads_storage=*/true},
+    {"byoblas.slice", 1, 1, ReadSlice, {"axis", "begin", "end"}, /*reads_storage=*/true},
     {"byoblas.split", 1, 1, ReadSplit, {"axis", "sizes"}, /*reads_storage=*/true},
     {"byoblas.launch",
      1,

@@ -97,6 +97,36 @@ Dims ReshapeShape(const Dims& input, const Dims& wanted) {
   return shape;
 }
 
+Dims ReshapeShapeLike(const Dims& input, const Dims& wanted, const Dims& like) {
+  const auto refuse = [&](const char* why) {
+    Fail(kInvalid, "cannot reshape ", ToString(input), " to ", ToString(wanted), " like ",
+         ToString(like), ": ", why);
+  };
+  if (!IsKnown(wanted)) refuse("with a second input, no size may be -1");
+  Dims shape = wanted;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 0) continue;
+    if (axis >= like.size()) refuse("a 0 has no axis to copy");
+    shape[axis] = like[axis];
+  }
+  if (IsKnown(input) && IsKnown(shape) && CountOf(shape) != CountOf(input)) {
+    refuse("the element counts differ");
+  }
+  return shape;
+}
+
+int64_t SliceBound(int64_t bound, int64_t size) {
+  return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
+}
+
+Dims SlicedShape(Dims shape, int64_t axis, int64_t begin, int64_t end) {
+  int64_t& size = shape[AxisOf(axis, shape.size())];
+  if (size != kSymbolic) {
+    size = std::max<int64_t>(SliceBound(end, size) - SliceBound(begin, size), 0);
+  }
+  return shape;
+}
+
 std::vector<Dims> SplitShapes(const Dims& input, int64_t axis, Dims parts, int64_t count) {
   const size_t index = AxisOf(axis, input.size());
   const int64_t whole = input[index];

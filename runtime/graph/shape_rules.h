@@ -27,6 +27,11 @@ inline constexpr int64_t kSymbolic = -1;
 // `inputs` are the rows, and then any weight and bias.
 [[nodiscard]] Dims NormShape(std::span<const Dims> inputs);
 [[nodiscard]] Dims ReshapeShape(const Dims& input, const Dims& wanted);
+// Each 0 of `wanted` copies a size of `like`, and not of the input.
+[[nodiscard]] Dims ReshapeShapeLike(const Dims& input, const Dims& wanted, const Dims& like);
+// Where a bound of a slice lies in an axis of that size.
+[[nodiscard]] int64_t SliceBound(int64_t bound, int64_t size);
+[[nodiscard]] Dims SlicedShape(Dims shape, int64_t axis, int64_t begin, int64_t end);
 // With no `parts`, there are `count` equal ones.
 [[nodiscard]] std::vector<Dims> SplitShapes(const Dims& input, int64_t axis, Dims parts,
                                             int64_t count);

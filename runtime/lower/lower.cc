@@ -141,9 +141,19 @@ class Lowering : private Values {
     NormStep step{.norm = {.kind = norm.kind, .epsilon = norm.epsilon},
                   .x = ReshapeOrCopy(Store(operation.inputs[0]), rows, /*fixed=*/true,
                                      operation.node, "the rows do not step evenly")};
-    if (operation.inputs.size() > 1) step.norm.weight = Store(operation.inputs[1]);
+    std::vector<int> nodes = {operation.node};
+    if (operation.inputs.size() > 1) {
+      const int weight = operation.inputs[1];
+      if (const auto* sum = Pending<Expression>(weight)) step.norm.weight = sum->LessOne();
+      step.norm.zero_centred = step.norm.weight && !binding_.IsOverwritten(*step.norm.weight);
+      if (step.norm.zero_centred) {
+        nodes = TakeNodes({weight}, operation);
+      } else {
+        step.norm.weight = Store(weight);
+      }
+    }
     if (operation.inputs.size() > 2) step.norm.bias = Store(operation.inputs[2]);
-    Define(result, Write(result, rows, {operation.node}, [&](const View& out) {
+    Define(result, Write(result, rows, std::move(nodes), [&](const View& out) {
              step.out = out;
              return step;
            }));
@@ -165,6 +175,14 @@ class Lowering : private Values {
       slots_[view.slot].content = "a copy for " + ContentOfValue(result);
     }
     Define(result, view);
+  }
+
+  void Visit(const Operation& operation, const op::Slice& slice) {
+    const int result = operation.outputs[0];
+    const View whole = Store(operation.inputs[0]);
+    const size_t axis = AxisOf(slice.axis, whole.rank());
+    Define(result,
+           whole.Slice(axis, SliceBound(slice.begin, whole.shape[axis]), ShapeOf(result)[axis]));
   }
 
   void Visit(const Operation& split, const op::Split& attributes) {
@@ -243,6 +261,11 @@ class Lowering : private Values {
     if (Fold(operation, 0, absorb)) return;
     DefineElementwise(operation, ExpressionsOf(operation)[0].Combine(
                                      Opcode::kMultiply, Expression::Constant(scale.factor)));
+  }
+
+  void Visit(const Operation& operation, const op::AddScalar& sum) {
+    DefineElementwise(operation, ExpressionsOf(operation)[0].Combine(
+                                     Opcode::kAdd, Expression::Constant(sum.addend)));
   }
 
   void Visit(const Operation& operation, const op::Activate& activate) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <span>
 
 #include "runtime/base/error.h"
 
@@ -41,7 +42,12 @@ void Values::FindLive() {
   for (const Operation& operation : std::views::reverse(graph_.operations)) {
     if (std::ranges::none_of(operation.outputs, is_used)) continue;
     live_.push_back(&operation);
-    for (const int input : operation.inputs) states_[input].readers.push_back(&operation);
+    // A reshape needs only the shape of a second input, and so does not keep that from being fused.
+    const bool reshapes = std::holds_alternative<op::Reshape>(operation.op);
+    for (const int input :
+         std::span(operation.inputs).first(reshapes ? 1 : operation.inputs.size())) {
+      states_[input].readers.push_back(&operation);
+    }
   }
   std::ranges::reverse(live_);
 }

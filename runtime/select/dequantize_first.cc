@@ -27,8 +27,8 @@ int64_t SlabSize(int64_t size, int64_t most, int64_t granule) {
   // Whole tiles keep every slab of the output aligned.
   if (const int64_t tiled = std::lcm<int64_t>(granule, 128); tiled <= most) granule = tiled;
   const int64_t largest = std::max(most / granule * granule, granule);
-  const int64_t slabs = RoundUp(size, largest) / largest;
-  return RoundUp(RoundUp(size, slabs) / slabs, granule);
+  const int64_t slabs = CeilDiv(size, largest);
+  return RoundUp(CeilDiv(size, slabs), granule);
 }
 
 // The part of the step that gives a range of the batch (axis 0) or of n (axis 2).
@@ -69,7 +69,7 @@ std::vector<Task> DequantizeFirst(const Task& task, Slots& slots) {
   const int64_t matrices =
       b.IsShared() ? step.batch() : SlabSize(step.batch(), most_columns / n, 1);
   const int64_t columns = SlabSize(n, most_columns, b.Granule(2));
-  CheckPartCount(RoundUp(step.batch(), matrices) / matrices * (RoundUp(n, columns) / columns));
+  CheckPartCount(CeilDiv(step.batch(), matrices) * CeilDiv(n, columns));
   for (int64_t matrix = 0; matrix < step.batch(); matrix += matrices) {
     const MatmulStep some = SliceOf(step, 0, matrix, std::min(matrices, step.batch() - matrix));
     for (int64_t column = 0; column < n; column += columns) {

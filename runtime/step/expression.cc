@@ -81,6 +81,12 @@ std::optional<std::array<View, 2>> Expression::Factors() const {
   return std::array{inputs_.front(), inputs_.back()};
 }
 
+std::optional<View> Expression::LessOne() const {
+  const std::vector<Instruction> sum = {
+      {Opcode::kLoad}, {.opcode = Opcode::kConstant, .constant = 1}, {Opcode::kAdd}};
+  return program_ == sum ? std::optional(inputs_.front()) : std::nullopt;
+}
+
 void Expression::BroadcastTo(const Dims& shape) {
   for (View& input : inputs_) input = input.BroadcastTo(shape);
 }

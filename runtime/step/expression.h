@@ -25,6 +25,8 @@ class Expression {
 
   // Its two inputs, if it is their product and nothing else.
   [[nodiscard]] std::optional<std::array<View, 2>> Factors() const;
+  // Its input, if it is that plus 1 and nothing else.
+  [[nodiscard]] std::optional<View> LessOne() const;
 
   void BroadcastTo(const Dims& shape);
   // Changes nothing, and returns false, if an input would need a copy.

@@ -14,7 +14,7 @@ StepKind KindOf(const CollectiveStep& /*step*/) { return StepKind::kCollective; 
 
 // Whoever runs norms at all understands these members.
 Features FeaturesOf(const Norm& norm) {
-  [[maybe_unused]] const auto& [kind, epsilon, weight, bias] = norm;
+  [[maybe_unused]] const auto& [kind, epsilon, weight, bias, zero_centred] = norm;
   return {};
 }
 

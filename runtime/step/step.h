@@ -24,6 +24,7 @@ struct Norm {
   double epsilon = 0;
   std::optional<View> weight;  // [columns]
   std::optional<View> bias;    // [columns]
+  bool zero_centred = false;   // There is a weight, and 1 + weight takes its place, as in Gemma.
 
   bool operator==(const Norm&) const = default;
 };

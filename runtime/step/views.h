@@ -37,7 +37,7 @@ concept MaybeConst = std::same_as<std::remove_const_t<Given>, Wanted>;
 // position, so that a new member does not compile until it has been thought of here.
 
 void ForEachView(MaybeConst<Norm> auto& norm, const auto& visit) {
-  auto& [kind, epsilon, weight, bias] = norm;
+  auto& [kind, epsilon, weight, bias, zero_centred] = norm;
   if (weight) visit(Role::kNormParameter, *weight);
   if (bias) visit(Role::kNormParameter, *bias);
 }

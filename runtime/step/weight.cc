@@ -11,7 +11,7 @@ namespace {
 
 // The part of `view` that serves a slice of the values, if each of its elements serves `each`.
 View Serving(const View& view, size_t axis, int64_t begin, int64_t count, int64_t each) {
-  return view.Slice(axis, begin / each, RoundUp(count, each) / each);
+  return view.Slice(axis, begin / each, CeilDiv(count, each));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -72,6 +73,31 @@ TEST(Divide, TruncatesIntegersAndNeverTraps) {
     c.Output(c.Apply("byoblas.divide", {a, b}));
     ExpectExactly(c, {3, -3, -3, 0, 0, least, 0});
   }
+}
+
+TEST(Slice, HasPythonsBounds) {
+  const auto expect = [](std::optional<int64_t> begin, std::optional<int64_t> end,
+                         const std::vector<double>& expected) {
+    Case c;
+    const Edge x = c.Add(kF32, {5}, {.values = {0, 1, 2, 3, 4}});
+    c.Output(c.Apply("byoblas.slice", {x}, {.begin = begin, .end = end}));
+    ExpectExactly(c, expected);
+  };
+  expect(1, 3, {1, 2});
+  expect(-1, std::nullopt, {4});
+  expect(std::nullopt, -3, {0, 1});
+  expect(-9, 9, {0, 1, 2, 3, 4});
+  expect(4, 2, {});
+}
+
+// In bf16, 1 + 2^-9 would be 1.
+TEST(AddScalar, GivesANormsWeightInFullPrecision) {
+  Case c;
+  const Edge x = c.Add(kF32, {1, 2}, {.values = {4, -4}});
+  const Edge w = c.Add(kBf16, {2}, {.values = {0x1p-9, -3}});
+  const Edge sum = c.Apply("byoblas.add_scalar", {w}, {.dtype = kF32, .addend = 1});
+  c.Output(c.Apply("byoblas.rms_norm", {x, sum}, {.epsilon = 0}));
+  ExpectExactly(c, {1 + 0x1p-9, 2});
 }
 
 // A program evaluates its deeper operand first.

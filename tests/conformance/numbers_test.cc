@@ -264,7 +264,7 @@ TEST(SpecialValues, PassThroughEveryOtherOperator) {
       Case c;
       const Edge x = RowsWith(c, type, special);
       for (const std::string name :
-           {"relu", "gelu", "gelu_tanh", "silu", "rms_norm", "layer_norm"}) {
+           {"relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "rms_norm", "layer_norm"}) {
         c.Output(c.Apply("byoblas." + name, {x}));
       }
       c.Output(c.Apply("byoblas.add", {x, x}));

@@ -119,6 +119,8 @@ class Mutator {
       ["byoblas.gelu", 1], ["byoblas.silu", 1], ["byoblas.rms_norm", 1], ["byoblas.layer_norm", 3],
       ["byoblas.cast", 1], ["byoblas.reshape", 1], ["byoblas.split", 1], ["byoblas.scale", 1],
       ["byoblas.subtract", 2], ["byoblas.divide", 2], ["byoblas.gelu_tanh", 1],
+      ["byoblas.sigmoid", 1], ["byoblas.tanh", 1], ["byoblas.add_scalar", 1], ["byoblas.slice", 1],
+      ["byoblas.reshape", 2], ["byoblas.rms_norm", 2],
       ["byoblas.launch", 2], ["byoblas.all_reduce", 1], ["byoblas.all_gather", 1],
       ["byoblas.dequantize", 2], ["byoblas.dequantize", 3],
       ["cublas.matmul_transposed", 1], ["cublas.matmul_transposed_bias_gelu", 3],
@@ -129,6 +131,8 @@ class Mutator {
     if (chosen[0] == "byoblas.reshape") node["attrs"]["new_shape"] = Sizes();
     if (chosen[0] == "byoblas.split") node["attrs"] = {{"num_outputs", 2}, {"axis", Below(3)}};
     if (chosen[0] == "byoblas.scale") node["attrs"]["factor"] = Number();
+    if (chosen[0] == "byoblas.add_scalar") node["attrs"]["addend"] = Number();
+    if (chosen[0] == "byoblas.slice") node["attrs"] = {{"begin", Number()}, {"end", Number()}};
     if (chosen[0] == "byoblas.launch") node["attrs"] = {{"kernel", "k"}, {"block", {32}}};
     if (chosen[0] == "byoblas.dequantize") {
       node["attrs"] = {{"format", Below(2) == 0 ? "uint4" : "e4m3"},

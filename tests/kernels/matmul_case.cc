@@ -70,6 +70,7 @@ runtime::MatmulStep MatmulCase::MakeStep(HostTensors& tensors) const {
   if (norm) {
     step.norm = {.kind = *norm, .epsilon = 0.03};
     if (bias || residual) step.norm->weight = norm_parameter();
+    step.norm->zero_centred = residual;
     if (bias && norm == NormKind::kLayer) step.norm->bias = norm_parameter();
   }
   step.products = {MakeProduct(*this, n, tensors)};
@@ -95,7 +96,7 @@ MatmulCase WithRandomEpilogue(MatmulCase matmul, std::mt19937& random) {
   matmul.settles = random() % 4 == 0;
   matmul.bias = random() % 3 != 0;
   matmul.residual = random() % 2 == 0;
-  matmul.activation = static_cast<runtime::Activation>(random() % 5);
+  matmul.activation = static_cast<runtime::Activation>(random() % 7);
   return matmul;
 }
 

@@ -46,6 +46,10 @@ double Activate(Activation activation, double x) {
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Activation::kSilu:
       return x / (1 + std::exp(-x));
+    case Activation::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Activation::kTanh:
+      return std::tanh(x);
   }
   return x;
 }
@@ -78,7 +82,8 @@ Row Normalize(const runtime::Norm& norm, const HostTensors& tensors, Row x) {
   const double deviation = std::sqrt(Dot(x, x) / count + norm.epsilon);
   const Row weight = RowOr(tensors, norm.weight, 0, x.size(), 1);
   const Row bias = RowOr(tensors, norm.bias, 0, x.size(), 0);
-  for (size_t i = 0; i < x.size(); ++i) x[i] = x[i] / deviation * weight[i] + bias[i];
+  const double base = norm.zero_centred ? 1 : 0;
+  for (size_t i = 0; i < x.size(); ++i) x[i] = x[i] / deviation * (base + weight[i]) + bias[i];
   return x;
 }
 

@@ -85,7 +85,7 @@ void ForEachGate(DType type, int64_t rows, int64_t columns, const Visit& visit) 
   using enum runtime::Opcode;
   using enum Activation;
   using Program = std::vector<Instruction>;
-  for (const Activation activation : {kRelu, kGelu, kGeluTanh, kSilu}) {
+  for (const Activation activation : {kRelu, kGelu, kGeluTanh, kSilu, kSigmoid, kTanh}) {
     const Instruction activate = {kActivate, static_cast<uint8_t>(activation)};
     int form = 0;
     for (const Program& program :
@@ -112,7 +112,7 @@ void ForEachNorm(DType type, int64_t rows, int64_t columns, const Visit& visit) 
         view.stable = form == 3;
         return view;
       };
-      runtime::Norm norm = {.kind = kind, .epsilon = 0.03};
+      runtime::Norm norm = {.kind = kind, .epsilon = 0.03, .zero_centred = form == 2};
       if (form > 0) norm.weight = parameter();
       if (form > 1 && kind == NormKind::kLayer) norm.bias = parameter();
       c.task = {

@@ -128,6 +128,24 @@ TEST_F(Lowering, ProductsOfOneInputAreOneStepWithTheirNorm) {
   EXPECT_EQ(step.products[1].epilogue.activation, Activation::kRelu);
 }
 
+TEST_F(Lowering, OnePlusANormsWeightIsNoStep) {
+  for (const double addend : {1, 2}) {
+    const Handle normed = b_.RmsNorm(Input({4, 64}), {.weight = b_.AddScalar(Input({64}), addend)});
+    const std::vector<Task> tasks = Lowered({b_.Matmul(normed, Input({64, 32}))});
+    EXPECT_EQ(tasks.size(), addend == 1 ? 1 : 2);
+    EXPECT_EQ(std::get<MatmulStep>(tasks.back().step).norm.value_or(Norm()).zero_centred,
+              addend == 1);
+  }
+}
+
+TEST_F(Lowering, LendingAShapeKeepsNothingFromBeingFused) {
+  const Handle product = b_.Matmul(Input({2, 3, 64}), Input({64, 32}));
+  const Handle rows = b_.Reshape(b_.Tanh(product), {-1, 32});
+  const Handle y = b_.Matmul(b_.Slice(rows, 16), Input({16, 8}));
+  EXPECT_THAT(Steps({b_.Reshape(y, {0, 0, 8}, product)}),
+              ElementsAre("matmul float16 6x32x64 + tanh", "matmul float16 6x8x16"));
+}
+
 TEST_F(Lowering, AProductThatReadsItsSiblingStaysBehindIt) {
   const Handle x = Input({8, 8});
   const Handle first = b_.Matmul(x, Input({8, 8}));

@@ -142,6 +142,10 @@ class Builder:
         """x times a number, which costs nothing after a matmul."""
         return self._kernel("byoblas.scale", x, factor=float(factor))
 
+    def add_scalar(self, x: Value, addend: float) -> Value:
+        """x plus a number. Adding 1 to the weight of a norm costs nothing."""
+        return self._kernel("byoblas.add_scalar", x, addend=float(addend))
+
     def relu(self, x: Value) -> Value:
         """max(x, 0)."""
         return self._kernel("byoblas.relu", x)
@@ -157,6 +161,14 @@ class Builder:
     def silu(self, x: Value) -> Value:
         """x times its sigmoid."""
         return self._kernel("byoblas.silu", x)
+
+    def sigmoid(self, x: Value) -> Value:
+        """1 / (1 + exp(-x))."""
+        return self._kernel("byoblas.sigmoid", x)
+
+    def tanh(self, x: Value) -> Value:
+        """The hyperbolic tangent."""
+        return self._kernel("byoblas.tanh", x)
 
     def rms_norm(self, x: Value, weight: Value | None = None, *, epsilon: float = 1e-5) -> Value:
         """Over the last axis."""
@@ -177,9 +189,18 @@ class Builder:
         """Rounds to another type."""
         return self.operator("byoblas.cast", [x], dtype)
 
-    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        """One size may be -1, to be inferred; 0 copies the input's size on that axis."""
-        return self._kernel("byoblas.reshape", x, new_shape=_sizes(shape))
+    def reshape(self, x: Value, shape: Sequence[int], like: Value | None = None) -> Value:
+        """One size may be -1, to be inferred; 0 copies the input's size on that axis.
+
+        With `like`, a 0 copies the size of that instead, and no size may be -1.
+        """
+        lender = [] if like is None else [like]
+        return self._kernel("byoblas.reshape", x, *lender, new_shape=_sizes(shape))
+
+    def slice(self, x: Value, begin: int, end: int | None = None, axis: int = -1) -> Value:
+        """As Python's `begin:end` along the axis."""
+        bound = {} if end is None else {"end": index(end)}
+        return self._kernel("byoblas.slice", x, axis=index(axis), begin=index(begin), **bound)
 
     def split(self, x: Value, sizes: Sequence[int], axis: int = -1) -> list[Value]:
         """Parts of the given sizes."""

@@ -110,10 +110,15 @@ class Builder {
   Value Scale(Value x, double factor) {
     return Kernel("byoblas.scale", {x}, {{"factor", Number(factor)}});
   }
+  Value AddScalar(Value x, double addend) {
+    return Kernel("byoblas.add_scalar", {x}, {{"addend", Number(addend)}});
+  }
   Value Relu(Value x) { return Kernel("byoblas.relu", {x}); }
   Value Gelu(Value x) { return Kernel("byoblas.gelu", {x}); }
   Value GeluTanh(Value x) { return Kernel("byoblas.gelu_tanh", {x}); }
   Value Silu(Value x) { return Kernel("byoblas.silu", {x}); }
+  Value Sigmoid(Value x) { return Kernel("byoblas.sigmoid", {x}); }
+  Value Tanh(Value x) { return Kernel("byoblas.tanh", {x}); }
   Value Cast(Value x, DLDataType dtype) { return Operator("byoblas.cast", {x}, dtype); }
 
   Value RmsNorm(Value x, const NormOptions& options = {}) {
@@ -126,6 +131,18 @@ class Builder {
   // One size may be -1, to be inferred; 0 copies the input's size on that axis.
   Value Reshape(Value x, const Shape& shape) {
     return Kernel("byoblas.reshape", {x}, {{"new_shape", Sizes(shape)}});
+  }
+
+  // Each 0 copies the size that `like` has on that axis, and no size may be -1.
+  Value Reshape(Value x, const Shape& shape, Value like) {
+    return Kernel("byoblas.reshape", {x, like}, {{"new_shape", Sizes(shape)}});
+  }
+
+  // As Python's `begin:end` along the axis.
+  Value Slice(Value x, int64_t begin, std::optional<int64_t> end = std::nullopt, int axis = -1) {
+    Members attributes = {{"axis", Number(axis)}, {"begin", Number(begin)}};
+    if (end) attributes.emplace_back("end", Number(*end));
+    return Kernel("byoblas.slice", {x}, attributes);
   }
 
   std::vector<Value> Split(Value x, const Shape& sizes, int axis = -1) {

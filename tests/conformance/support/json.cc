@@ -35,6 +35,9 @@ Json KernelToJson(const Node& node) {
   if (given.epsilon) attrs["epsilon"] = *given.epsilon;
   if (given.dq_scale) attrs["dq_scale"] = *given.dq_scale;
   if (given.factor) attrs["factor"] = *given.factor;
+  if (given.addend) attrs["addend"] = *given.addend;
+  if (given.begin) attrs["begin"] = *given.begin;
+  if (given.end) attrs["end"] = *given.end;
   if (given.new_shape) attrs["new_shape"] = *given.new_shape;
   if (given.axis) attrs["axis"] = *given.axis;
   if (given.sizes) attrs["sizes"] = *given.sizes;

@@ -241,13 +241,18 @@ class Generator {
   }
 
   Edge Activation(Edge x) {
-    const std::string name = random_.Pick({"relu", "gelu", "gelu", "gelu_tanh", "silu", "silu"});
+    const std::string name =
+        random_.Pick({"relu", "gelu", "gelu", "gelu_tanh", "silu", "silu", "sigmoid", "tanh"});
     if (random_.Chance(0.9)) return Apply("byoblas." + name, {x});
     return Apply("byoblas." + name, {x}, {.dtype = Usually(TypeOf(x))});
   }
 
   Edge Scale(Edge x) {
     return Apply("byoblas.scale", {x}, {.factor = random_.Pick({-1.0, 0.125, 0.3, 2.0, -1.7})});
+  }
+
+  Edge AddScalar(Edge x, double addend) {
+    return Apply("byoblas.add_scalar", {x}, {.dtype = Usually(TypeOf(x)), .addend = addend});
   }
 
   Edge Cast(Edge x, Type type) { return Apply("byoblas.cast", {x}, {.dtype = type}); }
@@ -257,8 +262,9 @@ class Generator {
     for (int64_t i = random_.Pick({1, 1, 2, 2, 3, 5, random_.Chance(0.3) ? 24 : 4}); i > 0; --i) {
       const std::string name =
           random_.Pick({"byoblas.add", "byoblas.subtract", "byoblas.multiply", "byoblas.divide"});
-      const int64_t kind = random_.Between(-1, 9);
-      x = kind < 0   ? Scale(x)
+      const int64_t kind = random_.Between(-2, 9);
+      x = kind < -1  ? AddScalar(x, random_.Pick({1.0, -0.3, 2.5}))
+          : kind < 0 ? Scale(x)
           : kind < 3 ? WithCoefficients(name, x)
           : kind < 6 ? Binary(name, x, Peer(x))
           : kind < 8 ? Activation(x)
@@ -273,6 +279,9 @@ class Generator {
     for (int i = 0; i < (centred ? 2 : 1) && random_.Chance(0.8); ++i) {
       inputs.push_back(NewArgument(Usually(TypeOf(x)), {ShapeOf(x).back()}));
     }
+    if (inputs.size() > 1 && random_.Chance(0.3)) {
+      inputs[1] = AddScalar(inputs[1], random_.Pick({1.0, 1.0, 1.0, 2.0}));
+    }
     Attributes attributes;
     if (random_.Chance(0.1)) attributes.dtype = Usually(TypeOf(x));
     if (random_.Chance(0.5)) attributes.epsilon = random_.Pick({1e-6, 1e-3, 0.25});
@@ -283,6 +292,12 @@ class Generator {
     const Shape& old = ShapeOf(x);
     int64_t rest = Count(old);
     if (rest == 0) return Apply("byoblas.reshape", {x}, {.new_shape = Shape(old.size(), 0)});
+    const Edge like = random_.Pick(values_);
+    if (Count(ShapeOf(like)) == rest && random_.Chance(0.3)) {
+      Shape sizes = ShapeOf(like);
+      for (int64_t& size : sizes) size = random_.Chance(0.7) ? 0 : size;
+      return Apply("byoblas.reshape", {x, like}, {.new_shape = sizes});
+    }
     Shape shape;
     if (!old.empty() && random_.Chance(0.6)) shape.push_back(old.back());
     rest /= Count(shape);
@@ -304,6 +319,11 @@ class Generator {
     const int64_t axis = random_.Between(-rank, rank - 1);
     const int64_t size = ShapeOf(x)[(axis + rank) % rank];
     Attributes attributes = {.axis = static_cast<int>(axis)};
+    if (random_.Chance(0.4)) {
+      if (random_.Chance(0.8)) attributes.begin = random_.Between(-size - 1, size / 2);
+      if (random_.Chance(0.5)) attributes.end = random_.Between(-size / 4, size + 1);
+      return Apply("byoblas.slice", {x}, attributes);
+    }
     const int64_t parts = random_.Between(2, 3);
     if (size % parts == 0 && random_.Chance(0.6)) {
       attributes.num_outputs = parts;

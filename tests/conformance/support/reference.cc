@@ -123,7 +123,9 @@ double GeluTanh(double x) {
 }
 double Silu(double x) { return x / (1 + std::exp(-x)); }
 
-// The three functions have one dip and no peak, and a second derivative below 1.
+double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+// The three functions that grow like x have one dip and no peak, and a second derivative below 1.
 Interval Smooth(double (*function)(double), Interval x, double error) {
   Interval y = Hull({function(x.low), function(x.high)});
   if (x.low < 0 && x.high > -2) y.low -= x.radius() * x.radius() / 2;
@@ -139,6 +141,11 @@ Array Activate(std::string_view name, Array x, Type result, Allowances allowance
       e = {e.low < 0 ? 0 : e.low, e.high < 0 ? 0 : e.high};
     } else if (name == "silu") {
       e = Smooth(Silu, e, error);
+    } else if (name == "sigmoid") {
+      // The exponential turns an error in the last place of its argument into a relative one.
+      e = Widen({Sigmoid(e.low), Sigmoid(e.high)}, error * (1 + Magnitude(e)) * Sigmoid(e.high));
+    } else if (name == "tanh") {
+      e = Widen({std::tanh(e.low), std::tanh(e.high)}, error * std::tanh(Magnitude(e)));
     } else if (name == "gelu_tanh") {
       e = Smooth(GeluTanh, e, tanh_error);
     } else if (name == "gelu") {
@@ -321,9 +328,9 @@ Array Dequantize(const Inputs& inputs, const Attributes& attributes, Type result
 
 // ---- Views -------------------------------------------------------------------------------------
 
-Array Reshape(Array x, Shape shape) {
+Array Reshape(Array x, Shape shape, const Shape& like) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0) shape[axis] = x.shape[axis];
+    if (shape[axis] == 0) shape[axis] = like[axis];
   }
   const auto inferred = std::ranges::find(shape, -1);
   if (inferred != shape.end()) *inferred = Count(x.shape) / -Count(shape);
@@ -350,6 +357,20 @@ std::vector<Array> Split(const Array& x, const Attributes& attributes) {
   return parts;
 }
 
+Array Slice(const Array& x, const Attributes& attributes) {
+  const auto rank = static_cast<int>(x.shape.size());
+  const int64_t size = x.shape[(attributes.axis.value_or(-1) + rank) % rank];
+  const auto is_before = [&](int64_t index, int64_t bound) {
+    return (bound < 0 ? index - size : index) < bound;
+  };
+  Shape sizes(3);  // Before the slice, in it and after it.
+  for (int64_t i = 0; i < size; ++i) {
+    const bool has_begun = !is_before(i, attributes.begin.value_or(0));
+    ++sizes[!has_begun ? 0 : is_before(i, attributes.end.value_or(size)) ? 1 : 2];
+  }
+  return Split(x, {.axis = attributes.axis, .sizes = sizes})[1];
+}
+
 // The result of an operator that does arithmetic, before it takes its type.
 Array Compute(std::string_view name, const Inputs& inputs, const Attributes& attributes,
               Type result, Allowances allowances) {
@@ -368,6 +389,9 @@ Array Compute(std::string_view name, const Inputs& inputs, const Attributes& att
   if (name == "multiply") return Combine(Binary::kMultiply, x, *inputs[1], result);
   if (name == "divide") return Combine(Binary::kDivide, x, *inputs[1], result);
   if (name == "scale") return Scale(x, attributes.factor.value_or(1), result);
+  if (name == "add_scalar") {
+    return Combine(Binary::kAdd, x, {kF32, {}, {Point(attributes.addend.value_or(0))}}, result);
+  }
   if (name == "rms_norm" || name == "layer_norm") {
     return Normalize(inputs, name == "layer_norm", attributes.epsilon.value_or(1e-5), result);
   }
@@ -395,7 +419,10 @@ std::vector<Array> Evaluate(std::string_view name, const Inputs& inputs,
   if (name == "byoblas.dequantize") usual = inputs[1]->type;
   const Type result = attributes.dtype.value_or(attributes.out_dtype.value_or(usual));
   if (name == "byoblas.split") return Split(x, attributes);
-  if (name == "byoblas.reshape") return {Reshape(x, attributes.new_shape.value_or(Shape{}))};
+  if (name == "byoblas.slice") return {Slice(x, attributes)};
+  if (name == "byoblas.reshape") {
+    return {Reshape(x, attributes.new_shape.value_or(Shape{}), inputs.back()->shape)};
+  }
   if (name == "byoblas.cast") return {Rounded(x, result)};
   return {Passed(Compute(name, inputs, attributes, result, allowances), result)};
 }

@@ -42,8 +42,11 @@ struct Attributes {
   std::optional<double> epsilon;
   std::optional<double> dq_scale;
   std::optional<double> factor;
+  std::optional<double> addend;
   std::optional<Shape> new_shape;
   std::optional<int> axis;
+  std::optional<int64_t> begin;
+  std::optional<int64_t> end;
   std::optional<Shape> sizes;
   std::optional<size_t> num_outputs;
   std::optional<std::string> format;
