@@ -30,11 +30,14 @@ def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env
       data: what the tests read or load, such as //contrib/python:package.
       imports: folders for PYTHONPATH, from the root.
       env: variables to set, in the bundle too.
-      pytorch: run with the packages of third_party/pytorch.lock instead, which have no TVM.
+      pytorch: run with the packages of third_party/pytorch.lock instead, which have no TVM. List
+        such a test in //tests:framework_tests.
       oracles: with `pytorch`, add the packages of third_party/oracles.txt.
       tags: as for any test.
       **kwargs: passed to the sh_test.
     """
+    if pytorch:
+        tags = tags + ["manual"]  # So that `bazel test //...` downloads no PyTorch.
     if "gpu" in tags:
         python, packages = "python3", ["@tvm_ffi//:python"]
         imports = imports + ["external/tvm_ffi/site"]

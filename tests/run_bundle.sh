@@ -4,16 +4,21 @@
 #   ./run byoblas ARGS...  the command-line tool
 #   ./run bench ARGS...    the benchmark suite
 #   ./run quantized        the benchmark of quantised weights
+#   ./run models ARGS...   the benchmark of whole models under torch.compile
 #   ./run load             two minutes of load, with the card to itself
 set -uo pipefail
 root=$(dirname "$(readlink -f "$0")")
+script() {
+  PYTHONPATH=$root/contrib/python/site:$root/external/tvm_ffi/site:${PYTHONPATH:-} exec python3 "$root/bench/$1" "${@:2}"
+}
 case ${1:-test} in
   byoblas) exec "$root/contrib/cli/byoblas" "${@:2}" ;;
   bench) cd "$root" && exec python3 bench/suite.py "${@:2}" ;;
-  quantized) PYTHONPATH=$root/contrib/python/site:$root/external/tvm_ffi/site:${PYTHONPATH:-} exec python3 "$root/bench/quantized.py" "${@:2}" ;;
+  quantized) script quantized.py "${@:2}" ;;
+  models) script whole_models.py "${@:2}" ;;
   load) cd "$root" && exec tests/load/load "${@:2}" ;;
   test) cd "$root" || exit ;;
-  *) sed -n '3,7s/^# *//p' "$0" >&2 && exit 2 ;;
+  *) sed -n '3,8s/^# *//p' "$0" >&2 && exit 2 ;;
 esac
 
 TEST_TMPDIR=$(mktemp -d)

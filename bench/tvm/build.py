@@ -1,6 +1,6 @@
 """Compiles and exports the models for CUDA, four ways each. It needs no card.
 
-usage: build.py FOLDER [--arch sm_90] [--models NAME...] [--sides cublas offload]
+usage: build.py FOLDER [--arch sm_90] [--models NAME...] [--sides peer offload]
 """
 
 import argparse
@@ -12,15 +12,35 @@ from pathlib import Path
 import byoblas.tvm
 import models
 import tvm
+from quantized_linear import QuantizedLinear
 from tvm import relax
 from tvm.relax.backend.cuda import pipeline
 from tvm.relax.backend.cuda.cublas import partition_for_cublas
 from tvm.support import nvcc
 
-# With bounds on symbolic sizes TVM plans its memory ahead, which its CUDA graphs need.
-MODELS: dict[str, tuple[Callable[[], tuple[tvm.IRModule, models.Shapes]], dict[str, int]]] = {
-    "llama": (lambda: models.decoder(models.LLAMA_1B), {"n": 1024, "past": 1023}),
-    "bert": (lambda: models.encoder(models.BERT_BASE), {"batch": 16, "n": 512}),
+_Made = tuple[tvm.IRModule, models.Shapes]
+
+
+def _quantized_llama(side: str) -> _Made:
+    linear = functools.partial(QuantizedLinear, dtype="float16", is_fused=side == "peer")
+    return models.decoder(models.LLAMA_1B, linear=linear)
+
+
+def _imported(name: str, _side: str) -> _Made:
+    import imported  # Only these need PyTorch and transformers.
+
+    return imported.load(name)
+
+
+# What makes a model for a side. With bounds on symbolic sizes TVM plans its memory ahead, which its
+# CUDA graphs need.
+MODELS: dict[str, tuple[Callable[[str], _Made], dict[str, int]]] = {
+    "llama": (lambda _: models.decoder(models.LLAMA_1B), {"n": 1024, "past": 1023}),
+    "llama_q4": (_quantized_llama, {"n": 1024, "past": 1023}),
+    "bert": (lambda _: models.encoder(models.BERT_BASE), {"batch": 16, "n": 512}),
+    **{
+        name: (functools.partial(_imported, name), {}) for name in ("distilbert", "gpt2", "smollm2")
+    },
 }
 
 
@@ -31,8 +51,8 @@ def _for_cublas(mod: tvm.IRModule) -> tvm.IRModule:
 
 
 SIDES: dict[str, Callable[[tvm.IRModule], tvm.IRModule]] = {
-    "cublas": _for_cublas,
-    "offload": functools.partial(byoblas.tvm.offload, stable_parameters=True),
+    "peer": _for_cublas,
+    "offload": byoblas.tvm.offload,
 }
 
 
@@ -74,11 +94,13 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.models:
         make, bounds = MODELS[name]
-        mod, shapes = make()
-        (arguments.folder / f"{name}.json").write_text(json.dumps(shapes))
         for side in arguments.sides:
             print(name, side, flush=True)
-            _export(SIDES[side](_bounded(mod, bounds)), target, arguments.folder / f"{name}_{side}")
+            mod, shapes = make(side)
+            (arguments.folder / f"{name}.json").write_text(json.dumps(shapes))
+            # MLC-LLM uses no cuBLAS with 4 bits, so neither does that peer.
+            prepare = SIDES[side] if (name, side) != ("llama_q4", "peer") else lambda mod: mod
+            _export(prepare(_bounded(mod, bounds)), target, arguments.folder / f"{name}_{side}")
 
 
 if __name__ == "__main__":

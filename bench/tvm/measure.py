@@ -27,7 +27,7 @@ from runtime import Runtime
 PEER = "TVM"
 CHECKS, ROUNDS, CALLS = 3, 11, 6
 PROMPT, STEPS = 32, 16
-VOCABULARY = 30000  # Both models have more.
+VOCABULARY = 30000  # Every model has more.
 
 # Of the whole result's length. The sides round in different places, through up to 16 layers.
 TOLERANCE = 0.05
@@ -94,12 +94,12 @@ class Case:
     calls: int = 1  # Of the model, in each run of its work.
 
 
-def _prefill(length: int) -> Case:
-    return Case(f"Llama 1B, prefill of {length}", lambda model, seed: model.prefill(seed, length))
+def _prefill(length: int, name: str = "Llama 1B") -> Case:
+    return Case(f"{name}, prefill of {length}", lambda model, seed: model.prefill(seed, length))
 
 
-def _encode(batch: int, length: int) -> Case:
-    return Case(f"BERT base, {batch}×{length}", lambda m, seed: m.encode(seed, batch, length))
+def _encode(batch: int, length: int, name: str = "BERT base") -> Case:
+    return Case(f"{name}, {batch}×{length}", lambda m, seed: m.encode(seed, batch, length))
 
 
 CASES = {
@@ -108,6 +108,13 @@ CASES = {
         *map(_prefill, (1, 16, 17, 64, 128, 256, 512, 1024)),
     ],
     "bert": [*(_encode(1, n) for n in (1, 16, 32, 64, 128, 256, 512)), _encode(16, 512)],
+    "llama_q4": [
+        Case("Llama 1B in q4f16_1, decode", Model.decode, STEPS),
+        *(_prefill(length, "Llama 1B in q4f16_1") for length in (16, 512)),
+    ],
+    "distilbert": [_encode(1, 16, "Imported DistilBERT")],
+    "gpt2": [_encode(1, 16, "Imported GPT-2")],
+    "smollm2": [_encode(1, 16, "Imported SmolLM2")],
 }
 
 
@@ -158,9 +165,9 @@ def _load(runtime: Runtime, folder: Path, models: list[str]) -> dict[str, dict[s
                     shutil.copyfile(folder / f"{model}_{side}{suffix}.so", copy)
                     machines[model][title] = runtime.load(copy)
 
-    add(PEER, "cublas")
+    add(PEER, "peer")
     byoblas.tvm.install()
-    add("install()", "cublas")
+    add("install()", "peer")
     add("offload", "offload")
     return machines
 

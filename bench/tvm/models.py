@@ -1,6 +1,7 @@
 """A Llama-style decoder and a BERT-style encoder, in TVM's `relax.frontend.nn`."""
 
 # mypy: allow-subclassing-any
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,14 @@ BERT_BASE = Sizes("float16", 12, 768, 12, 12, 3072, 30522, 512)
 SMALL = Sizes("float32", 2, 32, 4, 2, 48, 50, 16)
 
 
+# Makes a layer with no bias, from its input and output sizes.
+Linear = Callable[[int, int], nn.Module]
+
+
+def _float_linear(k: int, n: int) -> nn.Module:
+    return nn.Linear(k, n, bias=False)
+
+
 def _rotate(x: nn.Tensor, cos: nn.Tensor, sin: nn.Tensor) -> nn.Tensor:
     low, high = op.split(x, 2, axis=-1)
     return x * cos + op.concat([op.negative(high), low], dim=-1) * sin
@@ -45,15 +54,15 @@ def _extend(cache: nn.Tensor, new: nn.Tensor, total: tvm.ir.Var) -> nn.Tensor:
 
 
 class _DecoderLayer(nn.Module):
-    def __init__(self, sizes: Sizes, total: tvm.ir.Var) -> None:
+    def __init__(self, sizes: Sizes, total: tvm.ir.Var, linear: Linear) -> None:
         self.sizes = sizes
         self.total = total
         self.attention_norm = nn.RMSNorm(sizes.width, -1, bias=False)
-        self.qkv = nn.Linear(sizes.width, sizes.width + 2 * sizes.key_heads * sizes.head, False)
-        self.out = nn.Linear(sizes.width, sizes.width, bias=False)
+        self.qkv = linear(sizes.width, sizes.width + 2 * sizes.key_heads * sizes.head)
+        self.out = linear(sizes.width, sizes.width)
         self.mlp_norm = nn.RMSNorm(sizes.width, -1, bias=False)
-        self.gate_up = nn.Linear(sizes.width, 2 * sizes.hidden, bias=False)
-        self.down = nn.Linear(sizes.hidden, sizes.width, bias=False)
+        self.gate_up = linear(sizes.width, 2 * sizes.hidden)
+        self.down = linear(sizes.hidden, sizes.width)
 
     def forward(
         self, x: nn.Tensor, turn: list[nn.Tensor], mask: nn.Tensor | None, past: list[nn.Tensor]
@@ -82,11 +91,14 @@ class _DecoderLayer(nn.Module):
 class _Decoder(nn.Module):
     """`prefill` and `decode` return the next token's logits, and every layer's keys and values."""
 
-    def __init__(self, sizes: Sizes) -> None:
+    def __init__(self, sizes: Sizes, linear: Linear | None) -> None:
         self.sizes = sizes
+        self.head = linear and linear(sizes.width, sizes.vocabulary)
         self.embedding = nn.Embedding(sizes.vocabulary, sizes.width)
         total = tvm.ir.Var("total", "int64")
-        self.layers = nn.ModuleList([_DecoderLayer(sizes, total) for _ in range(sizes.layers)])
+        self.layers = nn.ModuleList(
+            [_DecoderLayer(sizes, total, linear or _float_linear) for _ in range(sizes.layers)]
+        )
         self.norm = nn.RMSNorm(sizes.width, -1, bias=False)
 
     def prefill(self, tokens: nn.Tensor, positions: nn.Tensor, last: nn.Tensor) -> Any:
@@ -114,6 +126,8 @@ class _Decoder(nn.Module):
         return x, cache
 
     def _logits(self, x: nn.Tensor) -> nn.Tensor:
+        if self.head:
+            return self.head(self.norm(x))
         return op.matmul(self.norm(x), op.permute_dims(self.embedding.weight))
 
 
@@ -170,8 +184,13 @@ def _indices(*shape: int | str) -> spec.Tensor:
     return spec.Tensor(shape, "int32")
 
 
-def decoder(sizes: Sizes, packed: bool = True) -> tuple[tvm.IRModule, Shapes]:
-    """The functions `prefill` and `decode`, and the shapes of their parameters."""
+def decoder(
+    sizes: Sizes, packed: bool = True, linear: Linear | None = None
+) -> tuple[tvm.IRModule, Shapes]:
+    """The functions `prefill` and `decode`, and the shapes of their parameters.
+
+    With `linear`, the head is such a layer too, and not the embedding's table.
+    """
     kept = spec.Tensor([sizes.key_heads, "past", sizes.head], sizes.dtype)
     entries = {
         "prefill": {"tokens": _indices("n"), "positions": _indices("n"), "last": _indices(1)},
@@ -181,7 +200,7 @@ def decoder(sizes: Sizes, packed: bool = True) -> tuple[tvm.IRModule, Shapes]:
             "past": [kept] * (2 * sizes.layers),
         },
     }
-    return _export(_Decoder(sizes), sizes, entries, packed)
+    return _export(_Decoder(sizes, linear), sizes, entries, packed)
 
 
 def encoder(

@@ -122,6 +122,18 @@ class Exchange {
 
   [[nodiscard]] const DLTensor* tensors() const { return tensors_.data(); }
 
+  // Bytes that are equal only for arrays of equal devices and shapes, and an equal `seed`.
+  [[nodiscard]] PyObject* Signature(const void* seed) {
+    std::pmr::vector<int64_t> words({reinterpret_cast<int64_t>(seed)}, &arena_);
+    words.reserve(8 * tensors_.size());
+    for (const DLTensor& tensor : tensors_) {
+      words.insert(words.end(), {tensor.device.device_type, tensor.device.device_id, tensor.ndim});
+      words.insert(words.end(), tensor.shape, tensor.shape + tensor.ndim);
+    }
+    return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(words.data()),
+                                     std::ssize(words) * ssize_t{sizeof(int64_t)});
+  }
+
  private:
   bool Add(PyObject* array, bool written) {
     const DLPackExchangeAPI& api = framework_.api();
@@ -188,6 +200,20 @@ PyObject* FindWatcher(PyObject* bound, PyObject* const* arguments, ssize_t /*cou
                                                : Watcher::kAnybody);
 }
 
+PyObject* SignatureOf(PyObject* bound, PyObject* const* arguments, ssize_t /*count*/) try {
+  Framework framework(bound);
+  const ssize_t count = PyTuple_Size(arguments[0]);
+  Exchange exchange(framework, count);
+  if (count > 0 && framework.Admits(arguments[0]) &&
+      exchange.AddAll(arguments[0], /*written=*/false)) {
+    return exchange.Signature(TypeOf(PyTuple_GetItem(arguments[0], 0)));
+  }
+  PyErr_Clear();
+  return PyBytes_FromStringAndSize("", 0);
+} catch (const std::bad_alloc&) {
+  return PyErr_NoMemory();
+}
+
 PyObject* RunIfUnwatched(PyObject* bound, PyObject* const* arguments, ssize_t /*count*/) {
   Framework framework(bound);
   const bool admitted = framework.Admits(arguments[1]) && framework.Admits(arguments[2]);
@@ -207,8 +233,9 @@ PyObject* RunWithOffer(PyObject* bound, PyObject* const* arguments, ssize_t /*co
 // The function at `index`, in the order of DirectCalls in _binding.py.
 extern "C" [[gnu::visibility("default")]] PyObject* byoblas_python_direct_call(size_t index,
                                                                                PyObject* bound) {
-  static std::array<PyMethodDef, 3> methods = {
+  static std::array<PyMethodDef, 4> methods = {
       FastMethod("find_watcher", FindWatcher),
+      FastMethod("signature", SignatureOf),
       FastMethod("run_if_unwatched", RunIfUnwatched),
       FastMethod("run", RunWithOffer),
   };

@@ -21,6 +21,7 @@ class Layer:
     device = DEVICE
 
     def __init__(self, is_direct):
+        self.is_direct = is_direct
         self.x, self.w, self.bias = self.tensor(4, 8), self.tensor(8, 8), self.tensor(8)
         # One array of another framework sends a call down the general path.
         self._bias = self.bias if is_direct else tvm_ffi.from_dlpack(self.bias)

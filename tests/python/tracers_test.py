@@ -1,5 +1,7 @@
 """Whatever traces or transforms a program either sees a call, or gets an error."""
 
+import functools
+
 import byoblas
 import pytest
 import torch
@@ -60,12 +62,7 @@ def test_what_would_leave_a_call_out_is_refused(layer, model, name):
     layer.assert_gave(layer(layer.x))
 
 
-def test_tracers_without_real_tensors_are_refused(layer, model):
-    # The newer ONNX exporter starts with torch.export.
-    with pytest.raises(TypeError, match="a FakeTensor computes its values"):
-        torch.export.export(model, (layer.x,), strict=False)
-    with pytest.raises(torch._dynamo.exc.Unsupported):
-        torch.export.export(model, (layer.x,), strict=True)
+def test_a_tracer_without_tensors_is_refused(layer, model):
     with pytest.raises(TypeError, match="Proxy"):
         torch.fx.symbolic_trace(model)
 
@@ -118,17 +115,18 @@ def compiled():
     return lambda function, **keywords: torch.compile(function, backend="aot_eager", **keywords)
 
 
-def test_under_torch_compile_a_call_is_a_graph_break(layer, model, compiled):
-    with pytest.raises(torch._dynamo.exc.Unsupported):
-        compiled(model, fullgraph=True)(layer.x)
+def test_under_torch_compile_only_an_array_of_another_framework_breaks_the_graph(
+    layer, model, compiled
+):
     for x in (layer.x, layer.tensor(4, 8, seed=1), layer.tensor(6, 8)):
-        assert_close(host(compiled(model)(x)), layer.expected(x) + f64(host(x)))
+        y = compiled(model, fullgraph=layer.is_direct)(x)
+        assert_close(host(y), layer.expected(x) + f64(host(x)))
 
 
 def test_under_torch_compile_writes_temporaries_and_gradients_stay_right(layer, compiled):
     graph, weights = two_layer_graph(), weights_graph(torch.nn.Parameter(layer.w), lend=True)
 
-    @compiled
+    @functools.partial(compiled, fullgraph=True)
     def program(x, up, down):
         out = torch.zeros_like(x)
         before = out + 1

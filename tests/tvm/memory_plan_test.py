@@ -22,7 +22,7 @@ X, W = random(SQUARE, seed=1), random(SQUARE, seed=2)
 
 
 def layer(x, w):
-    return R.nn.relu(R.matmul(x, w) + relax.const(1.0))
+    return R.nn.relu(R.matmul(x, w) + relax.const(np.ones(4, "float32")))
 
 
 def numpy_layer(x):
@@ -80,7 +80,7 @@ def test_both_paths_give_numpys_values(flow, body):
 def test_takes_what_it_can_and_says_why_not(body):
     mod, is_taken = branching(body), CASES[body][2]
     assert bool(calls_of(mod)) == ("external_mods" in offload(mod).attrs) == is_taken
-    assert ("keeps relax.matmul: TVM could misplan" in str(report(mod))) != is_taken
+    assert ("keeps a matmul: TVM could misplan" in str(report(mod))) != is_taken
 
 
 def test_the_result_of_a_write_in_place_is_not_overwritten():

@@ -58,6 +58,23 @@ def flattened(x, w, v):
     return R.reshape(y, [batch, rows, 6])
 
 
+def projections(x, g, q, k):
+    batch, rows, _ = x.ty.shape
+    normed = emit(R.nn.rms_norm(x, g, -1))
+    products = (R.linear(R.reshape(normed, [batch * rows, 8]), w) for w in (q, k))
+    return [R.reshape(product, [batch, rows, 6]) for product in products]
+
+
+def parts_of(y, cuts):
+    parts = emit(R.split(y, cuts, axis=1))
+    return [parts[i] for i in range(len(cuts) + 1)]
+
+
+def sliced_gate(x, w):
+    y = emit(R.linear(x, w))
+    return R.strided_slice(y, [1], [6], [12]) * R.nn.silu(R.strided_slice(y, [1], [0], [6]))
+
+
 def unused_product(x, w):
     emit(R.linear(x, w))
     return R.exp(x)
@@ -107,7 +124,13 @@ CASES = {
     "scaled scores": (
         lambda q, k: R.matmul(q, T(k, [0, -1, -2])) / relax.const(3.0),
         {"q": ["b", "m", 4], "k": ["b", "n", 4]},
-        ["matmul divide"],
+        ["matmul"],
+        "a kernel of its own",
+    ),
+    "attention's mask": (
+        lambda q, k, mask: R.reshape(R.matmul(q, T(k, [0, 2, 1])), [2, 3, 5, 5]) + mask,
+        {"q": [6, 5, 4], "k": [6, 5, 4], "mask": [1, 1, 5, 5]},
+        ["matmul reshape add"],
     ),
     "a divisor with an exact inverse": (
         lambda x, w: R.linear(x, w) / relax.const(-8.0),
@@ -115,9 +138,9 @@ CASES = {
         ["matmul scale"],
     ),
     "differences and quotients of tensors": (
-        lambda x, w, mean, s: relax.const(1.0) - (R.linear(x, w) - mean) / s,
+        lambda x, w, mean, s: R.matmul(relax.const(1.0) - (R.linear(x, w) - mean) / s, w),
         {"x": X, "w": W, "mean": [6], "s": ["m", 1]},
-        ["matmul subtract divide subtract"],
+        ["matmul subtract divide subtract matmul"],
     ),
     "a division of integers": (
         lambda x, w: R.linear(x, w, out_dtype="int32") / relax.const(4),
@@ -154,8 +177,44 @@ CASES = {
     "symbolic reshapes": (
         flattened,
         {"x": ["b", "m", 8], "w": W, "v": [6, 6]},
-        ["matmul reshape matmul"],
+        ["matmul reshape matmul reshape"],
+    ),
+    "symbolic sizes that no earlier value has": (
+        lambda x, w: R.reshape(R.linear(x, w), [x.ty.shape[1], x.ty.shape[0], 6]),
+        {"x": ["b", "m", 8], "w": W},
+        ["matmul"],
         "does not determine its symbolic sizes",
+    ),
+    "a reshape for each projection": (
+        projections,
+        {"x": ["b", "m", 8], "g": [8], "q": W, "k": W},
+        ["rms_norm reshape matmul reshape matmul reshape"],
+    ),
+    "a weight that an importer has broadcast": (
+        lambda x, w: R.matmul(R.broadcast_to(x, [2, 5, 8]), R.broadcast_to(T(w), [2, 8, 6])),
+        {"x": [2, 5, 8], "w": W},
+        ["matmul"],
+    ),
+    "sigmoid and tanh": (
+        lambda x, w, v: R.sigmoid(R.linear(x, w)) * R.linear(x, v) + R.tanh(R.linear(x, w)),
+        {"x": X, "w": W, "v": W},
+        ["matmul matmul sigmoid multiply matmul tanh add"],
+    ),
+    "a number added between matmuls": (
+        lambda x, w: R.matmul(R.linear(x, w) - relax.const(2.0), w),
+        {"x": X, "w": W},
+        ["matmul add_scalar matmul"],
+    ),
+    "the last token of a norm": (
+        lambda x, g, w: R.linear(R.strided_slice(R.nn.rms_norm(x, g, -1), [0], [4], [5]), w),
+        {"x": [5, 8], "g": [8], "w": W},
+        ["rms_norm slice matmul"],
+    ),
+    "a gate of slices": (sliced_gate, {"x": X, "w": [12, 8]}, ["matmul split silu multiply"]),
+    "parts that a product can write": (
+        lambda x, w: [R.exp(part) for part in parts_of(R.linear(x, w), [16, 48])],
+        {"x": X, "w": [64, 8]},
+        ["matmul split"],
     ),
     "float16": (*typed("float16"), ["matmul"]),
     "float16 to float32": (*typed("float16", "float32"), ["matmul"]),
@@ -226,7 +285,7 @@ def test_takes_what_it_should_and_keeps_the_values(name):
     mod = program(body, **parameters)
     assert calls_of(mod) == calls
     for reason in reasons:
-        assert reason in str(report(mod))
+        assert any(reason in left.reason for left in report(mod).left)
     assert_same_values(mod, offload(mod))
 
 
@@ -271,22 +330,6 @@ def test_a_product_is_summed_in_the_range_and_precision_of_its_result(flow, x, w
     mod = program(lambda x, w: R.linear(x, w, out_dtype=out), **parameters)
     (result,) = call(machine(flow(mod)), [x, w])
     np.testing.assert_array_equal(result, x.astype("float64") @ w.astype("float64").T)
-
-
-def test_leaves_a_product_with_a_quantised_weight():
-    def body(x, codes, scales):
-        return R.linear(x, R.astype(codes, "float32") * scales)
-
-    mod = program(body, num_input=1, x=X, codes=[*W, "int8"], scales=[6, 1])
-    assert calls_of(mod) == []
-    assert "decoded from integers" in str(report(mod))
-    weights = {"codes": random(W, "int8"), "scales": random([6, 1])}
-    assert calls_of(relax.transform.BindParams("run", weights)(mod)) == []
-
-    def mirrored(x, codes):
-        return R.matmul(R.astype(codes, "float32"), T(x))
-
-    assert calls_of(program(mirrored, num_input=1, x=X, codes=[*W, "int8"])) == []
 
 
 def test_leaves_a_dequantize_of_a_type_that_byoblas_lacks():
@@ -412,7 +455,20 @@ def test_reports_what_it_is_too_late_for():
     assert {(left.function, left.operator) for left in report(mod).left} == {
         ("run", "relax.call_tir")
     }
-    assert "before LegalizeOps" in str(report(mod))
+    assert "too late: the matmuls are TIR" in str(report(mod))
+    assert "too late" in str(report(offload(program(dense, x=X, w=W, b=[6]))))
+    assert "too late" not in str(report(program(R.exp, x=X)))
+
+
+def test_a_function_or_a_matmul_can_be_left_out():
+    mod = program(gated, num_input=1, x=X, w=[12, 8], down=[8, 6])
+    for names, taken in (("run", 0), (["r*"], 0), (["down"], 1), (["w", "other"], 1), ("own", 2)):
+        summary = report(mod, leave_out=names)
+        assert (summary.matmuls_taken, summary.matmuls) == (taken, 2)
+        assert offload(mod, leave_out=names)["run"].script().count("R.matmul(") == 2 - taken
+    (left,) = (left for left in report(mod, leave_out=["down"]).left if left.is_matmul)
+    assert report(mod, leave_out=[left.variable]).matmuls_taken == 1
+    assert_same_values(mod, offload(mod, leave_out=["w"]))
 
 
 @pytest.mark.parametrize(

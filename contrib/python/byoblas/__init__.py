@@ -4,6 +4,9 @@
 Importing this package imports no framework and touches no device.
 """
 
+import importlib
+from types import ModuleType
+
 from byoblas import formats, pool, tvm
 from byoblas._about import devices, version
 from byoblas._builder import Builder, Value
@@ -42,3 +45,10 @@ __all__ = [
     "tvm",
     "version",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`byoblas.torch` imports PyTorch, and so waits until it is asked for."""
+    if name != "torch":
+        raise AttributeError(f"module 'byoblas' has no attribute {name!r}")
+    return importlib.import_module("byoblas.torch")

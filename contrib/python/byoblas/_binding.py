@@ -99,6 +99,9 @@ class DirectCalls(NamedTuple):
 
     # Takes a call's arrays and the lent constants. ANYBODY is also the answer for other arrays.
     find_watcher: Callable[[_Arrays, _Arrays], int]
+    # Stands for the type of the first input, and for the devices and shapes of all. It is empty for
+    # other arrays.
+    signature: Callable[[_Arrays], bytes]
     # Takes the lent constants last. If the call is watched, returns what `find_watcher` would.
     run_if_unwatched: Callable[[int, _Arrays, _Arrays, _Arrays], int]
     # Takes the address and size of scratch last.

@@ -25,7 +25,7 @@ def _shape_of(array: Array) -> Shape:
     return shape
 
 
-def _as_tuple(out: Any) -> Arrays:
+def as_tuple(out: Any) -> Arrays:
     if out is None:
         return ()
     return tuple(out) if isinstance(out, (tuple, list)) else (out,)
@@ -42,7 +42,7 @@ class Call(NamedTuple):
     @property
     def outputs(self) -> Arrays:
         """The outputs that the application gave."""
-        return _as_tuple(self.out)
+        return as_tuple(self.out)
 
 
 class Caller:
@@ -60,7 +60,11 @@ class Caller:
         self._address = native().address(handle)
         self._input_names = [info.name for info in inputs]
         self._infer = functools.lru_cache(_REMEMBERED_SHAPES)(functools.partial(inferred, handle))
-        self._find_watcher, self._run_if_unwatched, self._run_directly = direct_calls()
+        # For a signature of the inputs, what makes each output.
+        self._allocators: dict[bytes, list[Callable[[Array], Array]]] = {}
+        self._find_watcher, self._signature, self._run_if_unwatched, self._run_directly = (
+            direct_calls()
+        )
         # tvm-ffi has imported PyTorch by now, if there is one.
         compiler = getattr(sys.modules.get("torch"), "compiler", None)
         self._is_compiling = getattr(compiler, "is_dynamo_compiling", bool)
@@ -74,13 +78,13 @@ class Caller:
         """Runs the graph, as `Graph.__call__` does."""
         try:
             if out is None:
-                return self._route(inputs, None, None)
+                return self._call_allocating(inputs)
             # The quickest call: each further step before it returns shows in the host's time.
             answer = self._run_if_unwatched(self._address, inputs, (out,), self.lent)
             return self._route(inputs, out, answer) if answer else out
         except OutOfMemoryError:
             repeatable = out is None or self._is_repeatable(inputs, out)
-            if not (_scratch.empty_caches(inputs + _as_tuple(out)) and repeatable):
+            if not (_scratch.empty_caches(inputs + as_tuple(out)) and repeatable):
                 raise
         return self._route(inputs, out, None)
 
@@ -129,6 +133,14 @@ class Caller:
 
         return label
 
+    def _call_allocating(self, inputs: Arrays) -> Any:
+        if self._is_compiling() or self._find_watcher(inputs, self.lent):
+            return self._route(inputs, None, None)
+        outputs = self._allocate(inputs)
+        if needed := self._run_directly(self._address, inputs, outputs, 0, 0):
+            self._finish(inputs, outputs, needed)
+        return outputs[0] if len(outputs) == 1 else outputs
+
     def _route(self, inputs: Arrays, out: Any, answer: int | None) -> Any:
         """Makes a call that `run_if_unwatched` left with `answer`, or was not tried on (None)."""
         if self._is_compiling():
@@ -136,7 +148,7 @@ class Caller:
         if answer is not None and answer >= DECLINED:
             self._finish(inputs, (out,), answer)
             return out
-        arrays = inputs if out is None else inputs + _as_tuple(out)
+        arrays = inputs if out is None else inputs + as_tuple(out)
         # `run_if_unwatched` takes `out` for one array, so its answer says nothing of a sequence.
         if answer is None or isinstance(out, (tuple, list)):
             answer = self._find_watcher(arrays, self.lent)
@@ -166,13 +178,21 @@ class Caller:
         return frameworks
 
     def _outputs(self, inputs: Arrays, out: Any) -> Arrays:
-        if out is not None:
-            return _as_tuple(out)
-        infos = self.infer(inputs)
-        like, framework = (inputs[0], framework_of(inputs[0])) if inputs else (None, NUMPY)
-        if len(infos) == 1:  # The usual case is worth sparing a comprehension.
-            return (framework.empty(like, infos[0].shape, infos[0].dtype),)
-        return tuple([framework.empty(like, info.shape, info.dtype) for info in infos])
+        return self._allocate(inputs) if out is None else as_tuple(out)
+
+    def _allocate(self, inputs: Arrays) -> Arrays:
+        like, signature = inputs[0] if inputs else None, self._signature(inputs)
+        if (allocators := self._allocators.get(signature)) is None:
+            infos = self.infer(inputs)
+            framework = framework_of(like) if inputs else NUMPY
+            allocators = [framework.allocator(like, info.shape, info.dtype) for info in infos]
+            if len(self._allocators) >= _REMEMBERED_SHAPES:
+                self._allocators.clear()
+            if signature:
+                self._allocators[signature] = allocators
+        if len(allocators) == 1:  # The usual case is worth sparing a comprehension.
+            return (allocators[0](like),)
+        return tuple([allocate(like) for allocate in allocators])
 
     def _finish(self, inputs: Arrays, outputs: Arrays, needed: int) -> None:
         """Runs a direct call that asked for scratch, or was declined."""
@@ -202,7 +222,7 @@ class Caller:
 
     def _example(self, inputs: Arrays, out: Any) -> tuple[Arrays, CallArguments]:
         """The arrays of a call that is only prepared or studied, and the binding's form of them."""
-        self._frameworks(inputs, inputs + _as_tuple(out))
+        self._frameworks(inputs, inputs + as_tuple(out))
         outputs = self._outputs(inputs, out)
         return inputs + outputs, CallArguments(inputs, outputs, self.labels(inputs))
 

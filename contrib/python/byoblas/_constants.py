@@ -52,12 +52,20 @@ def _address(buffer: bytearray) -> int:
     return ctypes.addressof((ctypes.c_char * 0).from_buffer(buffer))
 
 
+def read_one(handle: Any, index: int) -> bytearray:
+    """The bytes of a constant, dense and row-major."""
+    return _read(handle, index, declared(handle, Role.CONSTANT)[index])
+
+
 def read(handle: Any) -> list[bytearray]:
-    """The bytes of each constant, dense and row-major."""
-    buffers = [bytearray(_size(info)) for info in declared(handle, Role.CONSTANT)]
-    for i, buffer in enumerate(buffers):
-        native().read_constant(handle, i, _address(buffer), len(buffer))
-    return buffers
+    """The same of each."""
+    return [_read(handle, *constant) for constant in enumerate(declared(handle, Role.CONSTANT))]
+
+
+def _read(handle: Any, index: int, info: TensorInfo) -> bytearray:
+    buffer = bytearray(_size(info))
+    native().read_constant(handle, index, _address(buffer), len(buffer))
+    return buffer
 
 
 def restore(handle: Any, graph: str, buffers: Sequence[bytearray]) -> None:

@@ -3,7 +3,9 @@
 Each is found in `sys.modules`: whoever passes its arrays has imported it.
 """
 
+import functools
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from byoblas import _dlpack
@@ -70,6 +72,10 @@ class Framework:
         """A new array on the device of `like`."""
         namespace = like.__array_namespace__()
         return namespace.empty(shape, dtype=getattr(namespace, dtype), device=like.device)
+
+    def allocator(self, like: Array, shape: Shape, dtype: str) -> Callable[[Array], Array]:
+        """`empty` for one result, to be called often, with arrays on the device of `like`."""
+        return functools.partial(self.empty, shape=shape, dtype=dtype)
 
     def supervise(self, call: "Call") -> Any:
         """Makes a call that has some of its arrays, if `supervises`, under its own rules."""

@@ -1,25 +1,32 @@
 """Loading and calling a graph."""
 
 import functools
+import hashlib
+import itertools
 import json
 import os
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from byoblas import _constants
 from byoblas._binding import native
-from byoblas._caller import Caller
+from byoblas._caller import Caller, as_tuple
 from byoblas._errors import InvalidArgumentError, InvalidGraphError
 from byoblas._frameworks import Array
 from byoblas._info import Role, TensorInfo, declared
 from byoblas._tuning import Progress, supervise
-from byoblas._untraced import untraced
+from byoblas._untraced import is_traced, untraced
 
 Option = bool | int | str | os.PathLike[str]
 Report = dict[str, Any]
 
 _MAX_GRAPH_BYTES = 128 << 20  # The library's kMaxGraphBytes, which the C API does not give.
+
+# By their keys, which is how an operator of PyTorch's names one.
+LIVE_GRAPHS: "weakref.WeakValueDictionary[str, Graph]" = weakref.WeakValueDictionary()
+_serial_numbers = itertools.count()
 
 
 class Graph:
@@ -38,7 +45,7 @@ class Graph:
     __module__ = "byoblas"  # Pickles name it, and must outlast a move of this file.
     __slots__ = (
         *("name", "inputs", "constants", "outputs"),
-        *("_handle", "_caller", "_has_constants", "_options", "_stable"),
+        *("_handle", "_caller", "_has_constants", "_options", "_stable", "_key"),
         *("__dict__", "__weakref__"),
     )
 
@@ -77,6 +84,9 @@ class Graph:
             self._caller.hold(*_constants.lend(handle, self.name, constants))
         elif constants is not None:
             _constants.copy(handle, self.name, constants)
+        # Compiled code is cached on disk with this key, and so with the shapes that it implies.
+        self._key = f"{next(_serial_numbers)}-{hashlib.sha256(data).hexdigest()[:16]}"
+        LIVE_GRAPHS[self._key] = self
 
     def __call__(self, *inputs: Array, out: Array | Sequence[Array] | None = None) -> Any:
         """Runs the graph on the arrays' device, on their framework's current stream.
@@ -89,6 +99,11 @@ class Graph:
         Returns:
             The output, or a tuple if the graph has several.
         """
+        if is_traced():
+            from byoblas.torch import _tracing
+
+            if inputs and _tracing.are_tensors(*inputs, *as_tuple(out)):
+                return _tracing.call(self, inputs, as_tuple(out))
         return self._caller.call(inputs, out)
 
     def infer(self, *inputs: Array) -> tuple[TensorInfo, ...]:
@@ -181,6 +196,12 @@ class Graph:
             _constants.restore(self._handle, self.name, state["constants"])
             self._has_constants = True
         vars(self).update(state["attributes"])
+
+    def _json(self) -> bytes:
+        """Module bytes start with the symbol and the JSON, each behind its length."""
+        saved = self.save()
+        start = 16 + int.from_bytes(saved[:8], "little")
+        return saved[start : start + int.from_bytes(saved[start - 8 : start], "little")]
 
     def _study(self, study: Callable[..., str], inputs: tuple[Array, ...], out: Any) -> Report:
         report: Report = json.loads(self._caller.study(study, inputs, out))

@@ -7,9 +7,9 @@ from byoblas._builder import Builder, DType
 from byoblas._caller import Caller
 from byoblas._errors import InvalidArgumentError, InvalidGraphError
 from byoblas._frameworks import DESCRIBED, Array, dtype_name, framework_of
-from byoblas._untraced import untraced
+from byoblas._untraced import is_traced, untraced
 
-Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+Activation = Literal["relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"]
 
 _ACTIVATIONS = {
     None: lambda _, x: x,
@@ -17,6 +17,8 @@ _ACTIVATIONS = {
     "gelu": Builder.gelu,
     "gelu_tanh": Builder.gelu_tanh,
     "silu": Builder.silu,
+    "sigmoid": Builder.sigmoid,
+    "tanh": Builder.tanh,
 }
 
 
@@ -42,6 +44,15 @@ def _layer(dtype: DType, rank: int, bias: bool, activation: str | None, residual
         raise InvalidArgumentError(*error.args) from None
 
 
+def layer_and_inputs(
+    x: Array, w: Array, bias: Array | None, activation: str | None, residual: Array | None
+) -> tuple[Caller, tuple[Array, ...]]:
+    like = x if type(x) in DESCRIBED else framework_of(x).described(x)
+    layer = _layer(like.dtype, like.ndim, bias is not None, activation, residual is not None)
+    inputs = (x, w) if bias is None else (x, w, bias)
+    return layer, inputs if residual is None else (*inputs, residual)
+
+
 def linear(
     x: Array,
     w: Array,
@@ -65,7 +76,10 @@ def linear(
     Returns:
         The result, of shape [..., n].
     """
-    like = x if type(x) in DESCRIBED else framework_of(x).described(x)
-    layer = _layer(like.dtype, like.ndim, bias is not None, activation, residual is not None)
-    inputs = (x, w) if bias is None else (x, w, bias)
-    return layer.call(inputs if residual is None else (*inputs, residual), out)
+    if is_traced():
+        from byoblas.torch import _tracing
+
+        if _tracing.are_tensors(x, w, bias, residual, out):
+            return _tracing.linear(x, w, bias, activation, residual, out=out)
+    layer, inputs = layer_and_inputs(x, w, bias, activation, residual)
+    return layer.call(inputs, out)

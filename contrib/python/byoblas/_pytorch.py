@@ -3,6 +3,9 @@
 It is imported with the first tensor.
 """
 
+import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -42,9 +45,17 @@ class _PyTorch(Framework):
         # A dispatch mode may answer with any tensor.
         return keys.require_plain(array.detach())
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> Array:
+    def allocator(self, like: Array, shape: Shape, dtype: str) -> Callable[[Array], Array]:
         # Not the exchange API's allocator, whose tensors `record_stream` silently ignores.
-        return like.new_empty(shape, dtype=getattr(torch, dtype))
+        element = getattr(torch, dtype)
+        dispatched = operator.methodcaller("new_empty", shape, dtype=element)
+        if type(like) not in (torch.Tensor, torch.nn.Parameter) or not like.is_cuda:
+            return dispatched
+        # Inductor's own way takes half the time, but serves only the current device.
+        empty, current = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+        device = like.get_device()
+        strides = tuple(math.prod(max(n, 1) for n in shape[i + 1 :]) for i in range(len(shape)))
+        return lambda x: empty(shape, strides, element) if current() == device else dispatched(x)
 
     def supervise(self, call: Call) -> Any:
         caller, inputs, out, is_plain = call

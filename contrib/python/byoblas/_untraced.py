@@ -9,6 +9,11 @@ _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 
+def is_traced() -> bool:
+    """Whether torch.compile or torch.export is at work, and wants to see an operator."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling()
+
+
 def untraced(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     """Makes a call of `function` a graph break. That is too slow for a warm call's path."""
 

@@ -4,9 +4,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from ._report import Left, Report, Subgraph
+from byoblas.compiler import Left, Report, Subgraph, patterns_of
 
 if TYPE_CHECKING:
     from tvm import IRModule
@@ -30,7 +31,9 @@ def install() -> None:
     _imports.when_imported("tvm", _install_in_compiler)
 
 
-def offload(mod: IRModule, *, stable_parameters: bool = False) -> IRModule:
+def offload(
+    mod: IRModule, *, stable_parameters: bool = False, leave_out: Collection[str] = ()
+) -> IRModule:
     """Returns `mod` with its matmuls, and the operators around them, given to byoblas.
 
     The result is ready for `tvm.compile`, for the CPU or a GPU. Call this before `LegalizeOps`.
@@ -41,35 +44,37 @@ def offload(mod: IRModule, *, stable_parameters: bool = False) -> IRModule:
         stable_parameters: Promises that constants, and a function's parameters after the first
             `num_input`, are fully written before each call, with no work in flight that changes
             them. The first kernel of a call then fetches its weights early, as the others do.
+        leave_out: Names, with the shell's wildcards. TVM keeps a matmul if one of them matches its
+            function, the variable of its result, or that of its weight.
     """
-    rewriter = _rewriter(stable_parameters)
+    rewriter = _rewriter(stable_parameters, leave_out)
     install()
     return rewriter.link(rewriter.rewrite(mod))
 
 
-def report(mod: IRModule) -> Report:
+def report(mod: IRModule, *, leave_out: Collection[str] = ()) -> Report:
     """Says what `offload(mod)` gives to byoblas, and what it leaves to TVM and why."""
-    rewriter = _rewriter(stable_parameters=False)
+    rewriter = _rewriter(False, leave_out)
     rewriter.rewrite(mod)
     return rewriter.report()
 
 
-def _has_compiler() -> bool:
-    """Whether TVM is imported with Relax, and with the classes that it has had since 0.27."""
+def _has_compiler(name: str) -> bool:
+    """Whether TVM is imported with Relax, and is of a release whose `ir` has that name."""
     tvm = sys.modules.get("tvm")
-    return tvm is not None and "relax" in vars(tvm) and hasattr(tvm.ir, "GenericConst")
+    return tvm is not None and "relax" in vars(tvm) and hasattr(tvm.ir, name)
 
 
 def _install_in_compiler() -> None:
-    if _has_compiler():
+    if _has_compiler("GenericConst"):  # Since 0.27.
         from . import _cublas
 
         _cublas.install()
 
 
-def _rewriter(stable_parameters: bool) -> Rewriter:
-    if not _has_compiler():
-        raise ImportError("offloading needs the compiler of apache-tvm 0.27 or later")
+def _rewriter(stable_parameters: bool, leave_out: Collection[str]) -> Rewriter:
+    if not _has_compiler("is_prim_expr"):
+        raise ImportError("offloading needs the compiler of apache-tvm 0.26 or later")
     from ._rewrite import Rewriter
 
-    return Rewriter(stable_parameters)
+    return Rewriter(stable_parameters, patterns_of(leave_out))

@@ -10,10 +10,12 @@ from tvm import ir, relax
 from tvm.relax.backend import pattern_registry
 from tvm.relax.transform import FusionPattern, PatternCheckContext, _ffi_api
 
+from byoblas.compiler import FLOATS, PRODUCTS
+
 from ._cublas_codegen import codegen
 from ._effects import CLAIMED, bindings_of, is_movable
 from ._memory_plan import is_planned_by_luck
-from ._operators import FLOATS, PRODUCTS, Unsupported, check_tensor, operator_of, swaps_last_axes
+from ._relax import objection_to, operator_of, swaps_last_axes
 
 _Check = Callable[[PatternCheckContext], bool]
 
@@ -48,10 +50,7 @@ def _means_the_same(context: PatternCheckContext) -> bool:
     """Whether a match means in Relax what the pattern's name says."""
     matched = context.matched_bindings
     operands = [operand for call in matched.values() for operand in call.args]
-    try:
-        for value in (*operands, *matched):
-            check_tensor(value.ty)
-    except Unsupported:
+    if any(objection_to(value.ty) for value in (*operands, *matched)):
         return False
     # A kernel is a chain. Its transpose or product cannot also be another operand or the bias.
     is_chain = sum(operand in matched for operand in operands) == len(matched) - 1

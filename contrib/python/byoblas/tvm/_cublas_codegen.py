@@ -11,8 +11,7 @@ from tvm import ir, relax
 
 from byoblas._builder import Builder, Value
 
-from ._operators import is_constant, operator_of, swaps_last_axes
-from ._shapes import declaration_of
+from ._relax import declaration_of, is_constant, operator_of, swaps_last_axes
 
 
 def codegen(

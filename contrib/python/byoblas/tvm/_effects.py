@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tvm import ir, relax
 
-from ._operators import is_constant, operator_of
+from ._relax import is_constant, operator_of
 
 # Functions with one of these attributes belong to another back end, or to TVM's own fusion.
 CLAIMED = ("Codegen", "Composite", "Primitive")
@@ -64,7 +64,7 @@ def find_weights(function: relax.Function) -> tuple[set[ir.Var], set[ir.Var]]:
     targets: list[ir.Var] = []
     for index, binding in enumerate(bindings_of(function), len(function.params)):
         var, value = binding.var, binding.value
-        if isinstance(value, ir.TupleGetItem) and value.tuple_value in paths:
+        if isinstance(value, relax.TupleGetItem) and value.tuple_value in paths:
             paths[var] = (*paths[value.tuple_value], value.index)
         elif value in paths:
             paths[var] = paths[value]

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from tvm import ir, relax
 
-from ._operators import operator_of
+from ._relax import operator_of
 
 # Like the operators that have no attributes, these become one kernel, with no temporary inside.
 _SINGLE_KERNELS = ("relax.call_dps_packed", "relax.call_tir", "relax.matmul", "relax.astype")
@@ -57,7 +57,7 @@ def _planned(sequence: relax.SeqExpr) -> Iterator[ir.Expr]:
     bindings = [binding for block in sequence.blocks for binding in block.bindings]
     results = set(relax.analysis.free_vars(sequence.body))  # The planner passes over these.
     for binding in reversed(bindings):
-        if binding.var in results and isinstance(binding.value, ir.Var | ir.Tuple):
+        if binding.var in results and isinstance(binding.value, ir.Var | relax.Tuple):
             results.update(relax.analysis.free_vars(binding.value))
     for binding in bindings:
         value = binding.value

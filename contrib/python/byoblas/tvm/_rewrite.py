@@ -4,42 +4,50 @@ It does not go through `FuseOpsByPattern` and `MergeCompositeFunctions`, which n
 `main`, pass shapes as arguments, and cannot weigh an operator by its neighbours.
 """
 
-import hashlib
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import tvm
 from tvm import ir, relax
 
-from byoblas._builder import Builder, Value
+from byoblas import compiler
+from byoblas.compiler import Call, Group, Node
 
 from ._effects import CLAIMED, bindings_of, find_weights, is_movable
 from ._memory_plan import is_planned_by_luck
-from ._operators import Scope, Unsupported, is_constant, operator_of, translate
-from ._partition import Group, Statement, partition
-from ._report import Left, Report, Subgraph
-from ._shapes import declaration_of
+from ._reader import Reader
+from ._relax import operator_of
+
+_TVM = compiler.Framework("TVM", copies_slices=True, fuses_softmax=False)
 
 _LUCK = "TVM could misplan the memory of this function's branches or writes in place if it changed"
+_LEGALIZED = "It is too late: the matmuls are TIR already. Call byoblas before LegalizeOps."
+_OFFLOADED = "It is too late: the matmuls have been given to byoblas or to another back end."
+
+
+class _Statement(NamedTuple):
+    binding: relax.Binding
+    free: Sequence[ir.Var]  # The variables that it reads.
 
 
 class Rewriter:
     """Rewrites the functions of one module, and keeps the graphs that they now call."""
 
-    def __init__(self, stable_parameters: bool) -> None:
+    def __init__(self, stable_parameters: bool, leave_out: Sequence[str]) -> None:
         self._stable_parameters = stable_parameters
-        self._graphs: dict[str, str] = {}
-        self._subgraphs: list[Subgraph] = []
-        self._left: list[Left] = []
+        self._leave_out = leave_out
+        self._units: list[tuple[str, Call | Node]] = []  # With the names of their functions.
         self._builder = relax.BlockBuilder()
+        self._mod = tvm.IRModule()
         self._function_name = ""
         self._weights: set[ir.Expr] = set()
         self._written: set[ir.Expr] = set()
 
     def rewrite(self, mod: tvm.IRModule) -> tvm.IRModule:
         """A new module, whose calls to byoblas have yet to be linked."""
-        mod = relax.transform.Normalize()(mod).clone()
+        self._mod = mod = relax.transform.Normalize()(mod).clone()
         for name, function in sorted(mod.functions.items(), key=lambda item: item[0].name_hint):
             if isinstance(function, relax.Function):
                 self._function_name = name.name_hint
@@ -50,17 +58,26 @@ class Rewriter:
     def link(self, mod: tvm.IRModule) -> tvm.IRModule:
         """Attaches a runtime module for each graph, as `RunCodegen` would."""
         create = tvm.get_global_func("runtime.ByoblasJSONRuntimeCreate")
-        modules = list(mod.attrs.get("external_mods", [])) if mod.attrs else []
+        modules = _external_modules(mod)
+        graphs = {unit.symbol: unit.graph for _, unit in self._units if isinstance(unit, Call)}
         added = [
             create(symbol, graph, [])
-            for symbol, graph in self._graphs.items()
+            for symbol, graph in graphs.items()
             if not any(module.implements_function(symbol) for module in modules)
         ]
         return mod.with_attr("external_mods", modules + added) if added else mod
 
-    def report(self) -> Report:
+    def report(self) -> compiler.Report:
         """What has been rewritten so far."""
-        return Report(tuple(self._subgraphs), tuple(self._left))
+        reporter = compiler.Reporter(_TVM.name)
+        for function, unit in self._units:
+            reporter.add(function, unit)
+        if not reporter.report().matmuls:
+            if any("matmul" in name.name_hint.lower() for name in _tir_functions(self._mod)):
+                reporter.notes.append(_LEGALIZED)
+            elif _external_modules(self._mod):
+                reporter.notes.append(_OFFLOADED)
+        return reporter.report()
 
     def _expression(self, value: ir.Expr) -> ir.Expr:
         if isinstance(value, relax.Function) and not any(key in value.attrs for key in CLAIMED):
@@ -71,16 +88,19 @@ class Rewriter:
         return value
 
     def _function(self, function: relax.Function) -> relax.Function:
-        before = dict(self._graphs), list(self._subgraphs), list(self._left)
+        first = len(self._units)
         body = self._sequence(function.body)
         rewritten = relax.Function(
             function.params, body, function.ret_ty, function.is_pure, function.attrs
         )
-        if len(self._subgraphs) == len(before[1]) or not is_planned_by_luck(rewritten):
+        has_changed = any(isinstance(unit, Call) for _, unit in self._units[first:])
+        if not has_changed or not is_planned_by_luck(rewritten):
             return rewritten
-        self._graphs, self._subgraphs, self._left = before
+        del self._units[first:]
         for binding in bindings_of(function):
-            self._note_left(Statement(binding, [], reason=_LUCK))
+            label = operator_of(binding.value) or ""
+            op = "matmul" if label == "relax.matmul" else ""
+            self._note(Node(binding, None, (binding.var.name,), label, op=op, reason=_LUCK))
         return function
 
     def _sequence(self, sequence: relax.SeqExpr) -> relax.SeqExpr:
@@ -93,106 +113,68 @@ class Rewriter:
         ]
         return _typed(relax.SeqExpr(rewritten, sequence.body), sequence.ty)
 
-    def _statement(self, binding: relax.Binding) -> Statement:
+    def _statement(self, binding: relax.Binding) -> _Statement:
         if isinstance(binding, relax.VarBinding) and isinstance(
             binding.value, relax.Function | relax.If
         ):
             binding = relax.VarBinding(binding.var, self._expression(binding.value))
         free = relax.analysis.free_vars(binding.value)
         # A local function that calls itself reads its own variable.
-        return Statement(binding, [var for var in free if not var.same_as(binding.var)])
+        return _Statement(binding, [var for var in free if not var.same_as(binding.var)])
 
-    def _block(self, block: list[Statement], reads: Counter[ir.Var]) -> Iterator[relax.Binding]:
+    def _block(self, block: list[_Statement], reads: Counter[ir.Var]) -> Iterator[relax.Binding]:
         for movable, run in itertools.groupby(block, lambda s: is_movable(s.binding)):
             statements = list(run)
-            self._translate(statements)
-            units: Sequence[Statement | Group] = statements
+            reader = Reader(self._mod, self._function_name, self._weights)
+            nodes = [reader.read(*statement) for statement in statements]
+            units: Sequence[Node | Group] = nodes
             if movable:
                 inner = Counter(var for statement in statements for var in statement.free)
-                variables = (statement.binding.var for statement in statements)
-                escaping = {var for var in variables if reads[var] > inner[var]}
-                units = partition(statements, escaping, self._weights)
+                escaping = {n for n in nodes if reads[n.source.var] > inner[n.source.var]}
+                units = compiler.plan(nodes, escaping, _TVM, self._leave_out)
             for unit in units:
                 if isinstance(unit, Group):
                     yield from self._call(unit)
                 else:
-                    self._note_left(unit)
-                    yield unit.binding
+                    self._note(unit)
+                    yield unit.source
 
-    def _translate(self, statements: list[Statement]) -> None:
-        scope = Scope(self._weights)
-        for statement in statements:
-            binding = statement.binding
-            scope.define(binding.var, binding.value, statement.free)
-            if isinstance(binding, relax.MatchCast):
-                statement.leave("it is the value of a match_cast")
-            elif scope.is_foldable(binding.var):
-                statement.leave("it reads only constants, so TVM can fold it")
-            else:
-                try:
-                    statement.operator = translate(binding.value, scope)
-                except Unsupported as reason:
-                    statement.leave(str(reason))
-
-    def _note_left(self, statement: Statement) -> None:
-        if operator := operator_of(statement.binding.value):
-            name = statement.binding.var.name
-            self._left.append(Left(self._function_name, name, operator, statement.reason))
+    def _note(self, unit: Call | Node) -> None:
+        self._units.append((self._function_name, unit))
 
     def _call(self, group: Group) -> Iterator[relax.Binding]:
-        symbol, arguments = self._describe(group)
-        results = [var.ty for var in group.outputs]
-        call = self._builder.normalize(relax.call_dps_packed(symbol, arguments, results))
-        if len(results) == 1:
-            yield relax.VarBinding(group.outputs[0], call)
+        # Constants are passed like any weight: TVM keeps one copy for all functions, on the device.
+        written = compiler.write_call(group, self._is_stable)
+        self._note(written)
+        outputs = [node.source.var for node in group.outputs]
+        arguments = [_expression_of(node) for node in written.arguments]
+        call = relax.call_dps_packed(written.symbol, arguments, [var.ty for var in outputs])
+        call = self._builder.normalize(call)
+        if len(outputs) == 1:
+            yield relax.VarBinding(outputs[0], call)
             return
         # A DataflowVar is the usual choice, but only a dataflow block may hold one.
-        in_dataflow = any(isinstance(s.binding.var, relax.DataflowVar) for s in group.members)
+        in_dataflow = any(isinstance(n.source.var, relax.DataflowVar) for n in group.members)
         whole = (relax.DataflowVar if in_dataflow else ir.Var)("offloaded", call.ty)
         yield relax.VarBinding(whole, call)
-        for index, var in enumerate(group.outputs):
-            yield relax.VarBinding(var, self._builder.normalize(ir.TupleGetItem(whole, index)))
+        for index, var in enumerate(outputs):
+            yield relax.VarBinding(var, self._builder.normalize(relax.TupleGetItem(whole, index)))
 
-    def _describe(self, group: Group) -> tuple[str, list[ir.Expr]]:
-        """Writes the group's graph; returns its symbol, and the arguments of the call."""
-        graph = Builder()
-        arguments: list[ir.Expr] = []
-        edges: dict[ir.Expr, list[Value]] = {}
-        names: list[str] = []
-        for statement in group.members:
-            operator, var = statement.operator, statement.binding.var
-            assert operator is not None
-            for value in operator.inputs:
-                if value not in edges:
-                    edges[value] = [self._input(graph, value, len(arguments))]
-                    arguments.append(value)
-            if operator.name is None:
-                edges[var] = [edges[operator.inputs[0]][operator.attrs["index"]]]
-                continue
-            inputs = [edges[value][0] for value in operator.inputs]
-            results = var.ty.fields if isinstance(var.ty, ir.TupleType) else [var.ty]
-            edges[var] = graph._declared_kernel(
-                f"byoblas.{operator.name}",
-                inputs,
-                list(map(declaration_of, results)),
-                operator.attrs,
-            )
-            names.append(operator.name)
+    def _is_stable(self, node: Node) -> bool:
+        is_constant_weight = node.is_weight and _expression_of(node) not in self._written
+        return self._stable_parameters and is_constant_weight
 
-        # A graph names no variable, so that a model's layers share one, along with its plans.
-        text = graph._to_tvm_json(*(edges[var][0] for var in group.outputs))
-        # The plug-in ignores the marks of a graph whose symbol has 12 digits, as release 0.1's had.
-        symbol = "_".join(["byoblas", *names[:3], hashlib.sha256(text.encode()).hexdigest()[:16]])
-        self._graphs[symbol] = text
-        self._subgraphs.append(Subgraph(self._function_name, tuple(names)))
-        return symbol, arguments
 
-    def _input(self, graph: Builder, value: ir.Expr, index: int) -> Value:
-        # Constants are passed like any weight: TVM keeps one copy for all functions, on the device.
-        if value not in self._weights and not is_constant(value):
-            return graph.input(f"x{index}", *declaration_of(value.ty))
-        stable = self._stable_parameters and value not in self._written
-        return graph.input(f"w{index}", *declaration_of(value.ty), stable=stable)
+def _expression_of(node: Node) -> ir.Expr:
+    return node.source.var if isinstance(node.source, relax.Binding) else node.source
+
+
+def _external_modules(mod: tvm.IRModule) -> list[tvm.runtime.Module]:
+    return list(mod.attrs.get("external_mods", [])) if mod.attrs else []
+
+
+def _tir_functions(mod: tvm.IRModule) -> list[ir.GlobalVar]:
+    return [name for name, f in mod.functions.items() if not isinstance(f, relax.Function)]
 
 
 def _typed(expression: ir.Expr, ty: ir.Type) -> ir.Expr:

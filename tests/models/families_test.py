@@ -1,0 +1,38 @@
+"""Models that we did not write give their own results through torch.compile."""
+
+import byoblas
+import pytest
+import torch
+from compiling import assert_close, fresh_compiler, operators_run_by, placed  # noqa: F401
+from families import FAMILIES, assert_nothing_was_left, census, inputs_of, make
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_matches_and_leaves_nothing_beside_a_matmul(name):
+    model, inputs = placed(make(name)), placed(inputs_of(name))
+    report = byoblas.torch.report(model, **inputs)
+    assert_nothing_was_left(report, census(name, model, inputs))
+
+    compiled = torch.compile(model, backend="byoblas", fullgraph=True)
+    assert_close(compiled(**inputs)[0], model(**inputs)[0])
+    ran = operators_run_by(lambda: compiled(**inputs))
+    assert ran.count("byoblas::fused") == len(report.subgraphs)
+    assert not {"aten::mm", "aten::addmm", "aten::bmm"} & set(ran)
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma", "phi", "gpt2", "bert"])
+def test_the_casts_of_16_bits_hide_nothing(name):
+    model, inputs = make(name).bfloat16(), inputs_of(name)
+    assert_nothing_was_left(byoblas.torch.report(model, **inputs), census(name, model, inputs))
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt2"])
+def test_one_compilation_serves_every_size_with_one_call_between_attentions(name):
+    model = placed(make(name))
+    compiled = torch.compile(model, backend="byoblas", dynamic=True, fullgraph=True)
+    compiled(**placed(inputs_of(name)))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for batch, length in ((3, 7), (5, 2), (2, 33)):
+            inputs = placed(inputs_of(name, batch, length))
+            assert_close(compiled(**inputs)[0], model(**inputs)[0])
+    assert operators_run_by(lambda: compiled(**inputs)).count("byoblas::fused") == 3
