@@ -62,6 +62,7 @@ CASES = [
     Case("Llama 1B", 1, 512),
     Case("Qwen3 0.6B", 1, 1),
     Case("GPT-2", 1, 1, (Contest(1.65), Contest(ours=OUR_TREES, peer=THEIR_TREES))),
+    Case("GPT-2", 4, 500),
     Case("BERT base", 1, 128, (Contest(1.3),)),
     Case("BERT base", 16, 512),
     Case("BERT base", 1, 128, dtype="float32"),

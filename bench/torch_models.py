@@ -74,7 +74,7 @@ class _Step:
             model(tokens[:, :PROMPT].cuda(), past_key_values=self._cache)
             self.arguments["past_key_values"] = self._cache
         elif model.can_generate():
-            self.arguments |= {"use_cache": False, "logits_to_keep": 1}
+            self.arguments["use_cache"] = False
 
     def rewind(self) -> None:
         """Each call moves on through the cache, all of which attention reads wherever it is."""

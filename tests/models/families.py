@@ -109,9 +109,10 @@ def census(name, model, inputs):
 
 
 def assert_nothing_was_left(report, expected):
-    """Attention's own products are the only matmuls that no module makes."""
     taken = Counter(operator for call in report.subgraphs for operator in call.operators)
-    assert report.matmuls_taken == report.matmuls >= expected["matmul"], report
+    # No module makes attention's own products, nor the outer product of a rotary embedding.
+    assert report.matmuls_taken >= expected["matmul"], report
+    assert all("nothing to sum" in left.reason for left in report.left if left.is_matmul), report
     assert taken["rms_norm"] + taken["layer_norm"] == expected["norm"], report
     activations = sum(taken[name] for name in ("gelu", "gelu_tanh", "silu", "relu", "tanh"))
     assert activations == expected["activation"], report

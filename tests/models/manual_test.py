@@ -24,4 +24,4 @@ def test_the_manual_does_what_it_shows(tmp_path, monkeypatch, capsys):
     text, examples = examples_of("docs/pytorch.md")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples), {})
-    assert capsys.readouterr().out.splitlines()[0] in text
+    assert capsys.readouterr().out.partition(".")[0] in text

@@ -87,6 +87,8 @@ def compile_graph(
     from torch._inductor.compile_fx import compile_fx
     from torch._inductor.decomposition import select_decomp_table
 
+    # To align a matmul, Inductor would copy its operands, and so cut it off from its neighbours.
+    config = {"shape_padding": False} | config
     fix_constants(module.graph)
     module.recompile()
     with torch._inductor.config.patch(config):

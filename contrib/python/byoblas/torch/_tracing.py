@@ -26,7 +26,7 @@ def linear(x: Tensor, w: Tensor, *rest: Any, out: Tensor | None) -> Any:
 
 def call(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
     """`outputs` are those that the application gave."""
-    if not torch.compiler.is_exporting():
+    if not _is_exporting():
         lent = list(graph._caller.lent)
         return _deliver(_operators.graph(list(inputs), lent, graph._key), outputs)
     # An exported program outlives the Graph, and so holds all of it.
@@ -42,6 +42,12 @@ def _deliver(results: Sequence[Tensor], outputs: Sequence[Tensor]) -> Any:
             raise InvalidArgumentError("expected `out` to have the types and shapes of the results")
         results = [output.copy_(results[i]) for i, output in enumerate(outputs)]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
+def _is_exporting() -> bool:
+    """This runs for real. Where Dynamo traces the question, PyTorch 2.11 always answers yes."""
+    return bool(torch.compiler.is_exporting())
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
