@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from statistics import geometric_mean
 
-import recorded
 from markup import page, table
 from records import Results
 from targets import (
@@ -12,6 +11,7 @@ from targets import (
     BARE,
     CUBLASLT,
     INSTALLED,
+    OFFLOADED,
     OURS,
     PYTORCH,
     STABLE,
@@ -55,13 +55,11 @@ def _introduction(cards: list[Results]) -> Iterable[str]:
     for other in others:
         yield f"Figures that say so are from a run on one {other.versions['card']}."
     yield """
-Every figure is a speed-up: the peer's time over ours, so that below 1× byoblas loses. Unless it has
-a †, it is from one run of the suite, and is a geometric mean over its cases in f16 and bf16. Shapes
-are m×n×k. The [appendix](results-appendix.md) has the times and the project's targets, and
-[benchmarks.md](benchmarks.md) the method and how to set the commands up.
-
-† marks the project's own measurements of release 0.1, on an H200. No command in the repository
-repeats them yet.
+Every figure is a speed-up: the peer's time over ours in the same run, so that below 1× byoblas loses.
+It is a geometric mean over its cases in f16 and bf16. Shapes are m×n×k. The
+[appendix](results-appendix.md) has the times and the project's targets, and
+[benchmarks.md](benchmarks.md) the method and how to set the commands up. Models under
+`torch.compile` are in [models.md](models.md#speed).
 """
     if results.failures():
         yield "**Some cases [failed](results-appendix.md#failures), and are left out.**"
@@ -191,13 +189,13 @@ The options tried are `capture` and autotuning. The figures at m = 1 flatter us 
 
 
 def _whole_models(cards: list[Results]) -> Iterable[str]:
-    contests = {"`install()`": INSTALLED, "`offload`": "offload, graphs"}
+    contests = {"`install()`": INSTALLED, "`offload`": OFFLOADED}
     yield """
 ## Does a whole TVM model get faster?
 
 These are wall times in f16 against TVM with its own cuBLAS runtime, with CUDA graphs on both sides.
-`install()` runs the very library that TVM's runtime does. Without CUDA graphs, short inputs
-[gain more](results-appendix.md#whole-models-in-tvm-wall-µs).
+`install()` runs the very library that TVM's runtime does. In 4 bits, the peer is TVM's default
+schedules. Without CUDA graphs, short inputs [gain more](results-appendix.md#whole-models-in-tvm-wall-µs).
 """
     yield table(
         ["Model", *(f"{title}, {_card(card)}" for title in contests for card in cards)],
@@ -245,17 +243,15 @@ def _losses(results: Results) -> Iterable[str]:
     yield """
 ## Where does byoblas lose?
 
-On [some single matmuls](results-appendix.md#the-sweep-behind-a-foreign-kernel-gpu-µs), under
-`torch.compile`, and with [some quantised weights and on the CPU](quantized.md#speed).
-Rows without a † give the worst case of the run.
+On [some single matmuls](results-appendix.md#the-sweep-behind-a-foreign-kernel-gpu-µs), and with
+[some quantised weights and on the CPU](quantized.md#speed). Each row gives its worst case.
 """
     measured = [[work, against, _worst(results, *contest)] for work, against, *contest in rows]
-    yield table(["Work", "Against", "Speed-up"], [*recorded.LOSSES, *measured])
+    yield table(["Work", "Against", "Speed-up"], measured)
     yield _command("sweep large gelu stacks fresh")
     yield """
-The appendix has [the setting of each † row](results-appendix.md#measured-on-release-01). Where our
-matmul kernels lose, the [option](options.md) `kernels=0` sends every matmul to cuBLASLt. Where a
-call is bound by the host, put it in a CUDA graph, or set `capture`.
+Where our matmul kernels lose, the [option](options.md) `kernels=0` sends every matmul to cuBLASLt.
+Where a call is bound by the host, put it in a CUDA graph, or set `capture`.
 """
 
 

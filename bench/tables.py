@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-import recorded
 from markup import page, table
 from records import DTYPES, Case, Results
 from targets import (
@@ -191,8 +190,7 @@ def _details(name: str, cases: list[Case]) -> list[str]:
 def document(results: Results, has_chart: bool) -> str:
     parts = [
         "# Results: appendix",
-        "The detail behind [results.md](results.md): a run of `bench/suite.py`, and then figures\n"
-        "[from release 0.1](#measured-on-release-01). [benchmarks.md](benchmarks.md) gives the\n"
+        "The detail behind [results.md](results.md). [benchmarks.md](benchmarks.md) gives the\n"
         "method, and what limits the missed targets. Shapes are m×n×k, and every ratio is a\n"
         "speed-up: the peer's time over the contestant's.",
     ]
@@ -208,4 +206,4 @@ def document(results: Results, has_chart: bool) -> str:
     for name in SECTIONS:
         if cases := [case for case in results.section(name) if case.microseconds]:
             parts += _details(name, _extremes(cases) if name == "sweep" else cases)
-    return page([*parts, recorded.DETAILS])
+    return page(parts)

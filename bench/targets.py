@@ -17,6 +17,7 @@ VENDOR = "byoblas kernels=0"
 BARE = "bare cuBLASLt"
 TVM_GRAPHS = "TVM, graphs"
 INSTALLED = "install(), graphs"
+OFFLOADED = "offload, graphs"
 SHORTER = "a row fewer"
 NANOSECOND = "ns"  # Stands in for a peer where the target is a time.
 
@@ -115,6 +116,11 @@ def _stack(case: str, each: float, ours: str = STABLE, peer: str = PYTORCH) -> T
     return Target(f"{case}: wall", "stacks", ours, peer, each=each, case=case)
 
 
+def _offloaded(case: str, each: float) -> Target:
+    work = f"{case}, offload: wall"
+    return Target(work, "tvm", OFFLOADED, TVM_GRAPHS, each=each, case=case, dtypes=("float16",))
+
+
 TARGETS = [
     Target("The sweep, m ≤ 16: device", "sweep", OURS, CUBLASLT, 1.25, part="m ≤ 16"),
     Target("The sweep, m = 17–512: device", "sweep", OURS, CUBLASLT, 1.1, part="m = 17–512"),
@@ -130,6 +136,13 @@ TARGETS = [
         each=0.98,
         dtypes=("float16",),
     ),
+    _offloaded("Llama 1B, decode", 1.12),
+    _offloaded("Llama 1B, prefill of 16", 1.2),
+    _offloaded("Llama 1B, prefill of 128", 1.12),
+    _offloaded("BERT base, 1×128", 1.2),
+    *(_offloaded(f"Imported {name}, 1×16", 1.4) for name in ("DistilBERT", "GPT-2", "SmolLM2")),
+    _offloaded("Llama 1B in q4f16_1, decode", 1.1),
+    _offloaded("Llama 1B in q4f16_1, prefill of 16", 2),
     Target("m ≤ 16, stable weights: device", "small", STABLE, CUBLASLT, 1.6, 0.98),
     Target("m ≤ 16, not marked stable: device", "small", OURS, CUBLASLT, 1.3, 0.98),
     Target("m = 256–4096, tuned: device", "large", "byoblas tuned", CUBLASLT, 1.03, 0.98),

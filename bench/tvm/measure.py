@@ -156,7 +156,7 @@ def _load(runtime: Runtime, folder: Path, models: list[str]) -> dict[str, dict[s
     """Each model's machines. A module keeps the cuBLAS runtime that was there as it loaded."""
     machines: dict[str, dict[str, Any]] = {model: {} for model in models}
 
-    def add(variant: str, side: str) -> None:
+    def add(variant: str, side: str, models: list[str]) -> None:
         for model in models:
             for suffix, title in (("", variant), ("_graphs", f"{variant}, graphs")):
                 # A file that is loaded twice would share its state.
@@ -165,10 +165,12 @@ def _load(runtime: Runtime, folder: Path, models: list[str]) -> dict[str, dict[s
                     shutil.copyfile(folder / f"{model}_{side}{suffix}.so", copy)
                     machines[model][title] = runtime.load(copy)
 
-    add(PEER, "peer")
+    add(PEER, "peer", models)
     byoblas.tvm.install()
-    add("install()", "peer")
-    add("offload", "offload")
+    add(
+        "install()", "peer", [model for model in models if model != "llama_q4"]
+    )  # It has no cuBLAS.
+    add("offload", "offload", models)
     return machines
 
 

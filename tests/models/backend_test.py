@@ -102,6 +102,13 @@ def test_where_a_gradient_is_needed_inductor_keeps_the_graph(block, x):
         assert fused_calls(compiled, x) == 1
 
 
+def test_a_graph_with_many_rows_is_inductors(block):
+    assert calls_of(block, placed(torch.randn(2, 512, 64))) == [WHOLE]
+    assert "1026 rows" in str(byoblas.torch.report(block, placed(torch.randn(2, 513, 64))))
+    compiled = torch.compile(block, backend="byoblas", dynamic=True)
+    assert fused_calls(compiled, placed(torch.randn(2, 513, 64))) == 0
+
+
 def test_a_module_can_be_left_out(block, x):
     assert calls_of(block, x, leave_out=["mlp.2"]) == ["layer_norm matmul add gelu"]
     assert calls_of(block, x, leave_out="*.0") == ["matmul add add"]
@@ -155,18 +162,36 @@ def test_writes_in_place_keep_their_order(x):
         assert actual.stride() == expected.stride()
 
 
-@pytest.mark.parametrize("looks_at_strides", [False, True])
-def test_a_residual_that_is_not_contiguous(looks_at_strides):
+def branch(y):
+    return y + y @ y
+
+
+READERS = {
+    "a view": lambda y: y.T.view(-1) * 2,
+    "as_strided": lambda y: y.as_strided([64], [1]) * 2,
+    "a view as another type": lambda y: y.T.view(torch.int32).gt(0).to(y.dtype),
+    "a branch": lambda y: torch.cond(y.sum() > 0, branch, torch.neg, (y,)),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_residual_that_is_not_contiguous(reader):
     def program(x, w):
         y = x.T + x @ w
-        return (y, y.as_strided([64], [1]) * 2) if looks_at_strides else (y, y.T.view(-1) * 2)
+        return y, READERS[reader](y)
 
-    x, w = placed(torch.randn(64, 64)), placed(torch.randn(64, 64)) / 8
-    assert calls_of(program, x, w) == ["matmul" if looks_at_strides else "matmul add"]
+    x, w = placed(torch.rand(64, 64)), placed(torch.rand(64, 64)) / 64
+    assert calls_of(program, x, w)[0] == ("matmul add" if reader == "a view" else "matmul")
     results = torch.compile(program, backend="byoblas")(x, w)
     for actual, expected in zip(results, program(x, w), strict=True):
         assert_close(actual, expected)
         assert actual.stride() == expected.stride()
+
+
+def test_inductors_wrapper_in_cpp_still_works():
+    x = torch.randn(8, 8)
+    compiled = torch.compile(torch.mm, backend="byoblas", options={"cpp_wrapper": True})
+    assert_close(compiled(x, x), x @ x)
 
 
 def test_weights_off_their_alignment_as_in_a_mapped_file():
@@ -185,8 +210,9 @@ def test_every_report_is_fresh_and_sees_past_a_graph_break(block, x):
         torch._dynamo.graph_break()
         return block(y)
 
-    for _ in range(12):
-        assert calls_of(broken, x) == [WHOLE, WHOLE]
+    for rows in range(2, 14):
+        assert calls_of(broken, placed(torch.randn(rows, 64))) == [WHOLE, WHOLE]
+    assert fused_calls(torch.compile(broken, backend="byoblas"), x) == 2
     assert calls_of(torch.compile(block, backend="byoblas"), x) == [WHOLE]
 
 

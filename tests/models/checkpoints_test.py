@@ -88,7 +88,10 @@ def by_compressed_tensors(model):
 
 
 def save(folder, tensors, config, shards=1):
-    tensors = {key: x.contiguous().clone() for key, x in tensors.items() if key != "lm_head.weight"}
+    is_tied = tensors["lm_head.weight"].data_ptr() == next(iter(tensors.values())).data_ptr()
+    tensors = {key: x.contiguous().clone() for key, x in tensors.items()}
+    if is_tied:
+        del tensors["lm_head.weight"]
     (folder / "config.json").write_text(json.dumps({"quantization_config": config}))
     if shards == 1:
         return save_file(tensors, folder / "model.safetensors")
@@ -123,6 +126,10 @@ def test_a_checkpoint_gives_its_tools_own_values_and_fuses_like_floats(tmp_path,
         (lambda tensors, _: tensors.pop("model.layers.1.mlp.up_proj.scales"), "up_proj.scales"),
         (lambda tensors, _: tensors.pop("model.layers.1.self_attn.o_proj.bias"), "o_proj.bias"),
         (lambda tensors, _: tensors.update({"other.qweight": torch.ones(1)}), "one for other"),
+        (
+            lambda tensors, _: tensors.update({"model.gain": torch.ones(1)}),
+            "no place .* model.gain",
+        ),
         (lambda _, config: config.clear(), "no quantization_config"),
         (lambda _, config: config.update(quant_method="bitsandbytes"), "bitsandbytes"),
     ],
@@ -136,6 +143,26 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(tmp_path, spoil, message
     with pytest.raises(byoblas.Error, match=message):
         byoblas.torch.load_quantized(model, tmp_path)
     assert torch.equal(model(**INPUTS).logits, before)
+
+
+def test_awqs_scales_of_an_activation_and_a_head_that_was_untied(tmp_path):
+    reference = llama()
+    reference.lm_head.weight = torch.nn.Parameter(torch.randn_like(reference.lm_head.weight) / 8)
+    tensors, config = by_awq(reference)
+    scales = torch.rand(96) + 0.5
+    reference.model.layers[0].mlp.act_fn.register_forward_hook(lambda _, __, y: y / scales)
+    save(tmp_path, tensors | {"model.layers.0.mlp.act_fn.scales": scales}, config)
+    model = byoblas.torch.load_quantized(llama(), tmp_path)
+    torch.testing.assert_close(
+        model(**INPUTS).logits, reference(**INPUTS).logits, rtol=0, atol=5e-3
+    )
+
+
+def test_a_model_with_no_head_takes_its_part_of_a_checkpoint(tmp_path):
+    reference = llama()
+    save(tmp_path, *by_awq(reference))
+    model = byoblas.torch.load_quantized(llama().model, tmp_path)
+    torch.testing.assert_close(model(**INPUTS)[0], reference.model(**INPUTS)[0], rtol=0, atol=5e-3)
 
 
 def test_a_checkpoint_of_other_sizes_or_one_cut_short_is_named(tmp_path):

@@ -26,6 +26,18 @@ def test_the_casts_of_16_bits_hide_nothing(name):
     assert_nothing_was_left(byoblas.torch.report(model, **inputs), census(name, model, inputs))
 
 
+def test_names_are_the_models_own_and_static_tokens_are_no_weights():
+    model, inputs = placed(make("llama")), placed(inputs_of("llama"))
+    torch._dynamo.mark_static_address(inputs["input_ids"])
+    names = ["lm_head", "model.layers.0.mlp"]
+    for function in (model, model.forward):
+        report = byoblas.torch.report(function, leave_out=names, **inputs)
+        assert report.matmuls_taken == 15 - 4
+    compiled = torch.compile(model, backend="byoblas", options={"leave_out": names})
+    compiled(**inputs)
+    assert operators_run_by(lambda: compiled(**inputs)).count("aten::mm") == 4
+
+
 @pytest.mark.parametrize("name", ["llama", "gpt2"])
 def test_one_compilation_serves_every_size_with_one_call_between_attentions(name):
     model = placed(make(name))

@@ -184,8 +184,8 @@ def test_what_is_not_an_array_is_named():
 
 def test_linear_refuses_what_it_cannot_compute():
     x, w, _ = operands()
-    with pytest.raises(byoblas.InvalidArgumentError, match="expected an activation .* got 'tanh'"):
-        byoblas.linear(x, w, activation="tanh")
+    with pytest.raises(byoblas.InvalidArgumentError, match="expected an activation .* got 'elu'"):
+        byoblas.linear(x, w, activation="elu")
     with pytest.raises(byoblas.InvalidArgumentError, match="int64"):
         byoblas.linear(x.astype("int64"), w)
     with pytest.raises(byoblas.InvalidArgumentError, match="inner sizes 32 and 24 differ"):

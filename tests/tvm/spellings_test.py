@@ -164,6 +164,14 @@ def test_a_rounding_below_the_precision_of_both_ends_is_kept():
     assert calls_of(mod) == ["matmul cast sigmoid multiply matmul"]
 
 
+def test_an_epsilon_that_was_rounded_excuses_no_other_count():
+    def body(x, w):
+        power = R.sum(x * x, -1, keepdims=True) / c(2047, x) + c(1e-3, x)
+        return R.linear(x * R.rsqrt(power), w)
+
+    assert calls_of(program(body, x=[2, 2048, "float16"], w=[4, 2048, "float16"])) == ["matmul"]
+
+
 def test_a_norm_of_centred_columns_is_no_layer_norm():
     mod = between_matmuls(lambda x, u, g, b: layer(x, centre=0))
     assert calls_of(mod) == ["matmul", "rms_norm matmul"]

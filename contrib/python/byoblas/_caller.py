@@ -134,8 +134,8 @@ class Caller:
         return label
 
     def _call_allocating(self, inputs: Arrays) -> Any:
-        if self._is_compiling() or self._find_watcher(inputs, self.lent):
-            return self._route(inputs, None, None)
+        if watcher := ANYBODY if self._is_compiling() else self._find_watcher(inputs, self.lent):
+            return self._route(inputs, None, watcher)
         outputs = self._allocate(inputs)
         if needed := self._run_directly(self._address, inputs, outputs, 0, 0):
             self._finish(inputs, outputs, needed)

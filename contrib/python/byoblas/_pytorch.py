@@ -4,7 +4,6 @@ It is imported with the first tensor.
 """
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -45,10 +44,12 @@ class _PyTorch(Framework):
         # A dispatch mode may answer with any tensor.
         return keys.require_plain(array.detach())
 
-    def allocator(self, like: Array, shape: Shape, dtype: str) -> Callable[[Array], Array]:
+    def empty(self, like: Array, shape: Shape, dtype: str) -> Array:
         # Not the exchange API's allocator, whose tensors `record_stream` silently ignores.
-        element = getattr(torch, dtype)
-        dispatched = operator.methodcaller("new_empty", shape, dtype=element)
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+
+    def allocator(self, like: Array, shape: Shape, dtype: str) -> Callable[[Array], Array]:
+        element, dispatched = getattr(torch, dtype), super().allocator(like, shape, dtype)
         if type(like) not in (torch.Tensor, torch.nn.Parameter) or not like.is_cuda:
             return dispatched
         # Inductor's own way takes half the time, but serves only the current device.

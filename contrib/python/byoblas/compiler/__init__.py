@@ -9,7 +9,7 @@ from collections.abc import Collection, Container, Sequence
 
 from ._aliases import see_through
 from ._ir import FLOATS, Framework, Node, Size, Tensor
-from ._matmul import PRODUCTS, patterns_of
+from ._matmul import PRODUCTS, is_left_out, patterns_of
 from ._operators import choose_operators
 from ._partition import Group, partition
 from ._quantized import mark_decoded
@@ -29,6 +29,7 @@ __all__ = [
     "Size",
     "Subgraph",
     "Tensor",
+    "is_left_out",
     "patterns_of",
     "plan",
     "write_call",

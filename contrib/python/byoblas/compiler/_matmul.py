@@ -25,6 +25,12 @@ def patterns_of(leave_out: str | Collection[str]) -> tuple[str, ...]:
     return patterns
 
 
+def is_left_out(names: Collection[str], patterns: Collection[str]) -> bool:
+    """A pattern also matches whatever lies inside the module that it names."""
+    wider = [*patterns, *(f"{pattern}.*" for pattern in patterns)]
+    return any(fnmatchcase(name, pattern) for name in names for pattern in wider)
+
+
 def matmul(node: Node, leave_out: Collection[str]) -> Operator:
     """Raises Unsupported."""
     a, b, *bias = node.operands
@@ -43,7 +49,7 @@ def matmul(node: Node, leave_out: Collection[str]) -> Operator:
     weight = as_dequantized(b)
     weights = weight.nodes() if weight else [b]
     names = [*node.names, *(x.names[0] for x in weights if x.is_weight and x.names)]
-    if any(fnmatchcase(name, pattern) for name in names for pattern in leave_out):
+    if is_left_out(names, leave_out):
         raise Unsupported("it was left out on request")
     if a.is_decoded or (b.is_decoded and weight is None):
         raise Unsupported("its weight is decoded from integers in a way that byoblas does not know")

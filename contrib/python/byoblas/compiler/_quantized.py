@@ -14,7 +14,9 @@ def mark_decoded(nodes: Sequence[Node]) -> None:
     """Finds the floats that are made from weights alone, with codes among them."""
     has_codes: dict[Node, bool] = {}  # Of the nodes that are made from weights alone.
     for node in nodes:
-        if not node.is_weight and all(x.is_weight or x in has_codes for x in node.reads):
+        if node.is_weight or node.op == "matmul":
+            continue
+        if all(x.is_weight or x in has_codes for x in node.reads):
             has_codes[node] = any(has_codes.get(x) or _holds_codes(x) for x in node.reads)
             node.is_decoded = has_codes[node] and bool(node.type and node.type.dtype in FLOATS)
 
@@ -50,7 +52,8 @@ def _scaled(result: Tensor, values: Node, scale: Node) -> Operator | None:
     zero = None
     if values.op == "subtract":
         values, zero = values.operands
-        if zero.op == "cast" and zero.operands[0].tensor.dtype in ("int8", "uint8"):
+        is_widened = zero.op == "cast" and zero.tensor.dtype in FLOATS
+        if is_widened and zero.operands[0].tensor.dtype in ("int8", "uint8"):
             zero = zero.operands[0]
         if zero.number is None and zero.tensor.shape != scale.tensor.shape:
             return None

@@ -147,15 +147,15 @@ class _Expansion:
             if any(operands):
                 self._pieces.append(node)
                 pairs = zip(operands, node.operands, strict=True)
-                self._known[node] = _combine(node, [p or self._leaf(x) for p, x in pairs])
+                self._known[node] = _combine(node, [p or self._leaf(x, node) for p, x in pairs])
         return self._known[node]
 
-    def _leaf(self, node: Node) -> Polynomial:
+    def _leaf(self, node: Node, reader: Node) -> Polynomial:
         node = unwidened(node)
         if node.number is None:
             return atom(node)
-        # A number that the type holds exactly, such as 0.5, excuses no error in another.
-        if not (node.number * 16).is_integer():
+        # Only a factor that was rounded excuses an error: not 0.5 or a count, nor an epsilon.
+        if reader.op in ("multiply", "divide") and not (node.number * 16).is_integer():
             self._tolerance = max(self._tolerance, _TOLERANCES.get(node.tensor.dtype, 0))
         return constant(node.number)
 

@@ -6,7 +6,7 @@ from byoblas.formats._arrays import cast, dense, module_of, pack
 from byoblas.formats._layouts import count_groups
 from byoblas.formats._weight import QuantizedWeight, with_integer_zeros
 
-_BITS = {"uint4": 4, "int4": 4, "uint8": 8, "int8": 8, "e2m1": 4, "e4m3": 8, "e5m2": 8}
+BITS = {"uint4": 4, "int4": 4, "uint8": 8, "int8": 8, "e2m1": 4, "e4m3": 8, "e5m2": 8}
 
 
 def _magnitudes(exponent_bits: int, mantissa_bits: int, count: int) -> list[float]:
@@ -63,8 +63,8 @@ def quantize(
         symmetric: Otherwise each group has a zero too, which needs "uint4" or "uint8".
     """
     xp = module_of(weight)
-    if format not in _BITS:
-        raise InvalidArgumentError(f"expected a format of {', '.join(_BITS)}, but got {format!r}")
+    if format not in BITS:
+        raise InvalidArgumentError(f"expected a format of {', '.join(BITS)}, but got {format!r}")
     if not symmetric and not format.startswith("uint"):
         raise InvalidArgumentError(f"expected uint4 or uint8 for zeros, but got {format}")
     dtype = dtype_name(weight.dtype)
@@ -76,7 +76,7 @@ def quantize(
         raise InvalidArgumentError(
             f"expected a matrix of floats, but got {dtype} {list(weight.shape)}"
         )
-    k, bits = weight.shape[-1], _BITS[format]
+    k, bits = weight.shape[-1], BITS[format]
     values = _in_groups(weight, k if count_groups(k, group_size) == 1 else group_size)
     middle, zeros = 2 ** (bits - 1), None
     if format in _MAGNITUDES:

@@ -1,5 +1,6 @@
 """The back end of torch.compile: Inductor, with a pass that gives byoblas the matmuls."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from ._operators import is_misaligned
 from ._rewrite import rewrite
 
 _PASS = "post_grad_custom_pre_pass"
+# Beyond this both sides call a vendor's GEMMs, and Inductor's own fusion is as good as ours.
+_MOST_ROWS = 1024
 
 
 class _Offload(CustomGraphPass):  # type: ignore[misc, unused-ignore]
@@ -53,7 +56,9 @@ class _Backend:
         leave_out = compiler.patterns_of(options.pop("leave_out", ()))
         # It checks the options as `backend="inductor"` does, and turns the mode into more.
         inductor = torch._TorchCompileInductorWrapper(mode, options, None)
-        if objection_to(module, inputs):
+        # Inductor's C++ wrapper crashes on an operator that takes text and returns a list.
+        wraps_in_cpp = inductor.config.get("cpp_wrapper", torch._inductor.config.cpp_wrapper)
+        if wraps_in_cpp or objection_to(module, inputs):
             return inductor(module, inputs)
         earlier = inductor.config.get(_PASS, getattr(torch._inductor.config, _PASS))
         return compile_graph(
@@ -70,15 +75,25 @@ backend = _Backend()
 
 def objection_to(module: fx.GraphModule, inputs: Sequence[Any]) -> str:
     """Why Inductor keeps all of this graph of Dynamo's; empty if it need not."""
-    operations = (node for node in module.graph.nodes if node.op not in ("placeholder", "get_attr"))
+    operations = [node for node in module.graph.nodes if node.op not in ("placeholder", "get_attr")]
     if any(getattr(node.meta.get("example_value"), "grad_fn", None) for node in operations):
         return "A gradient is needed, so Inductor keeps all. Call it under torch.no_grad()."
+    if (rows := max(map(_rows_of_layer, operations))) > _MOST_ROWS:
+        return f"With {rows} rows, past {_MOST_ROWS}, there is nothing to gain. Inductor keeps all."
     dense = (x for x in inputs if type(x) in (torch.Tensor, torch.nn.Parameter) and x.is_cpu)
     if any(x.layout == torch.strided and is_misaligned(x) for x in dense):
         return (
             "A tensor is off its alignment, so Inductor keeps all. Clone weights that map a file."
         )
     return ""
+
+
+def _rows_of_layer(node: fx.Node) -> int:
+    """In the call that is being compiled. A guard on them would only cause more compilations."""
+    if getattr(node.target, "__name__", "") not in ("linear", "addmm"):
+        return 0
+    rows = math.prod(node.meta["example_value"].shape[:-1])
+    return int(rows.node.hint or 0) if isinstance(rows, torch.SymInt) else rows
 
 
 def compile_graph(

@@ -12,11 +12,31 @@ from torch import Tensor, nn
 
 from byoblas import formats
 from byoblas._errors import InvalidArgumentError
+from byoblas.formats._quantize import BITS
 
 from ._quantized import QuantizedLinear, linear_layers
 
 # A layer is quantised if the checkpoint has one of these for it.
 _SIGNS = ("qweight", "weight_packed", "weight_scale", "weight_scale_inv")
+# Tensors that change no result: old masks and tables, and the scales of quantised caches.
+_HARMLESS = (
+    *("attn.bias", "attention.bias", "masked_bias", "inv_freq", "position_ids"),
+    *("q_scale", "k_scale", "v_scale", "kv_scale", "output_scale"),
+)
+# GPT-NeoX's head, as transformers saves it and as it names the module.
+_SAVED_AS = {"embed_out": "lm_head"}
+
+
+class _ScaledActivation(nn.Module):  # type: ignore[misc, unused-ignore]
+    """Where no gate can take them in, AWQ divides an activation by the next layer's scales."""
+
+    def __init__(self, activation: nn.Module, scales: Tensor) -> None:
+        super().__init__()
+        self.activation = activation
+        self.register_buffer("scales", scales)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activation(x) / self.scales.to(x.dtype)
 
 
 def load_quantized(model: nn.Module, folder: str | os.PathLike[str]) -> nn.Module:
@@ -40,7 +60,7 @@ def load_quantized(model: nn.Module, folder: str | os.PathLike[str]) -> nn.Modul
         for name, weight, bias in linear_layers(model)
         if any(f"{name}.{sign}" in tensors for sign in _SIGNS)
     }
-    strays = {key.rpartition(".")[0] for key in tensors if key.endswith(_SIGNS)} - layers.keys()
+    strays = {_owner(key) for key in tensors if key.endswith(_SIGNS)} - layers.keys()
     if strays or not layers:
         raise InvalidArgumentError(
             f"{folder}: expected quantised weights for linear layers of the model, but got "
@@ -49,7 +69,8 @@ def load_quantized(model: nn.Module, folder: str | os.PathLike[str]) -> nn.Modul
     if hasattr(model, "tie_weights"):
         model.tie_weights()  # Making a model on the meta device unties them.
     others = _other_weights(model, layers, tensors, folder)
-    for name, layer in layers.items():
+    scaled = _scaled_activations(model, layers, tensors, folder)
+    for name, layer in (layers | scaled).items():
         model.set_submodule(name, layer)
     for names, old, value in others:
         _assign(model, names, old, value)
@@ -95,19 +116,51 @@ def _read_tensors(folder: Path) -> dict[str, Tensor]:
     return tensors
 
 
+def _owner(key: str) -> str:
+    return key.rpartition(".")[0]
+
+
 def _renamed(tensors: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
-    """A checkpoint may have been saved from the model without its head."""
-    prefix = getattr(model, "base_model_prefix", "")
-    if not hasattr(model, prefix) or any(key.startswith(f"{prefix}.") for key in tensors):
-        return tensors
-    return {f"{prefix}.{key}": tensor for key, tensor in tensors.items()}
+    """By the model's own names. One of it and the checkpoint may have a head that the other lacks."""
+    base = getattr(model, "base_model_prefix", "")
+    prefix, has_head = f"{base}.", hasattr(model, base)
+    was_saved_with_head = any(key.startswith(prefix) for key in tensors)
+    if was_saved_with_head and not has_head:
+        return {key.removeprefix(prefix): x for key, x in tensors.items() if key.startswith(prefix)}
+    if has_head and not was_saved_with_head:
+        return {prefix + key: x for key, x in tensors.items()}
+    renamed = {}
+    for key, tensor in tensors.items():
+        first, dot, rest = key.partition(".")
+        renamed[key if hasattr(model, first) else _SAVED_AS.get(first, first) + dot + rest] = tensor
+    return renamed
+
+
+def _scaled_activations(
+    model: nn.Module,
+    layers: Mapping[str, QuantizedLinear],
+    tensors: Mapping[str, Tensor],
+    folder: Path,
+) -> dict[str, nn.Module]:
+    """Any other tensor that the model has no place for would have changed its results too."""
+    known = model.state_dict().keys() | dict(model.named_buffers()).keys()
+    modules, device = dict(model.named_modules()), next(iter(layers.values())).codes.device
+    scaled = {}
+    for key, tensor in tensors.items():
+        owner = _owner(key)
+        if key in known or owner in layers or key.endswith(_HARMLESS):
+            continue
+        if key != f"{owner}.scales" or owner not in modules or modules[owner].state_dict():
+            raise InvalidArgumentError(f"{folder}: the model has no place for the tensor {key}")
+        scaled[owner] = _ScaledActivation(modules[owner], tensor.to(device, copy=True))
+    return scaled
 
 
 def _layer(
     name: str, weight: Tensor, bias: Tensor | None, tensors: Mapping[str, Tensor], config: Any
 ) -> QuantizedLinear:
     stored = formats.from_checkpoint(tensors, name, config)
-    per_word = stored.codes.element_size() * (2 if stored.format in ("uint4", "e2m1") else 1)
+    per_word = stored.codes.element_size() * 8 // BITS[stored.format]
     shape = [*stored.codes.shape[:-1], stored.size or stored.codes.shape[-1] * per_word]
     if shape != list(weight.shape):
         raise InvalidArgumentError(
@@ -137,25 +190,30 @@ def _other_weights(
         )
     tied = defaultdict(list)
     for name, old in state.items():
-        if name.rpartition(".")[0] not in layers:
+        if _owner(name) not in layers:
             tied[old].append(name)
     found = []
     for old, names in tied.items():
-        value = next((tensors[name] for name in names if name in tensors), None)
-        if value is None or value.shape != old.shape:
-            has = "none" if value is None else f"one of {list(value.shape)}"
+        for name in names:
+            if name in tensors and tensors[name].shape != old.shape:
+                raise InvalidArgumentError(
+                    f"{folder}: expected a tensor {name} of {list(old.shape)}, but it has one of"
+                    f" {list(tensors[name].shape)}"
+                )
+        if (value := next((tensors[name] for name in names if name in tensors), None)) is None:
             raise InvalidArgumentError(
-                f"{folder}: expected a tensor {names[0]} of {list(old.shape)}, but it has {has}"
+                f"{folder}: expected a tensor {names[0]} of {list(old.shape)}, but it has none"
             )
-        found.append((names, old, value))
+        # As in transformers, the checkpoint unties what it holds different values for.
+        own = [name for name in names if tensors.get(name, value) is not value]
+        own = [name for name in own if not tensors[name].equal(value)]
+        found.append(([name for name in names if name not in own], old, value))
+        found += [([name], old, tensors[name]) for name in own]
     return found
 
 
 def _assign(model: nn.Module, names: list[str], old: Tensor, value: Tensor) -> None:
-    if not old.is_meta:
-        old.detach().copy_(value)
-        return
-    value = value.to(old.dtype, copy=True)
+    value = value.to("cpu" if old.is_meta else old.device, old.dtype, copy=True)
     new = nn.Parameter(value, old.requires_grad) if isinstance(old, nn.Parameter) else value
     for name in names:
         owner, _, attribute = name.rpartition(".")

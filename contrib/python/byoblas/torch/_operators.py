@@ -51,15 +51,14 @@ def _run(caller: Caller, inputs: Sequence[Tensor]) -> list[Tensor]:
 
 
 @functools.lru_cache(maxsize=1024)
-def graph_of(name: str) -> Graph:
-    """The graph that an operator's argument spells out in JSON."""
-    return Graph(name, options=json.loads(name).get(OPTIONS_KEY))
+def _graph_of(text: str) -> Graph:
+    return Graph(text, options=json.loads(text).get(OPTIONS_KEY))
 
 
 def _find(graph: str) -> Graph:
     """`graph` is JSON, or the key of a Graph that the application holds."""
     if graph.startswith("{"):
-        return graph_of(graph)
+        return _graph_of(graph)
     if (live := LIVE_GRAPHS.get(graph)) is None:
         raise InvalidArgumentError("a compiled function calls a Graph that no longer exists")
     return live
@@ -141,7 +140,7 @@ quantized_linear = _define(
 # The back end writes this one where autograd is already done with, and so spares it that layer.
 fused = _define(
     "fused(Tensor[] inputs, str graph) -> Tensor[]",
-    lambda inputs, graph: _run(graph_of(graph)._caller, inputs),
+    lambda inputs, graph: _run(_graph_of(graph)._caller, inputs),
     lambda inputs, graph: _fake_call(inputs, (), graph),
 )
 _library.impl("fused", torch.library.fallthrough_kernel, "Autograd")

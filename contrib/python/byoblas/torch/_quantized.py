@@ -1,7 +1,6 @@
 """Linear layers whose weights are quantised."""
 
 from collections.abc import Collection, Iterator
-from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
@@ -9,16 +8,15 @@ from torch import Tensor, nn
 
 from byoblas import formats
 from byoblas._errors import InvalidArgumentError
-from byoblas.compiler import patterns_of
+from byoblas.compiler import is_left_out, patterns_of
 
 from . import _operators
+
+_PLAIN_LAYERS = ("Linear", "Conv1D", "FalconLinear")
 
 
 class QuantizedLinear(nn.Module):  # type: ignore[misc, unused-ignore]
     """`x @ weight.T + bias`, for inference. The weight's arrays are its buffers."""
-
-    # Some models ask whether their layer's weight is a tensor, before they cast to its type.
-    weight = None
 
     def __init__(
         self, weight: formats.QuantizedWeight, in_features: int, bias: Tensor | None = None
@@ -33,12 +31,14 @@ class QuantizedLinear(nn.Module):  # type: ignore[misc, unused-ignore]
         # `to(dtype)` would convert codes that are floats.
         is_float = weight.codes.is_floating_point()
         self.register_buffer("codes", weight.codes.view(torch.uint8) if is_float else weight.codes)
+        # Some models ask whether a layer's weight is a tensor, before they cast to its type.
+        self.register_parameter("weight", None)
         self.register_buffer("scale", weight.scale)
         self.register_buffer("zero", weight.zero)
         self.bias = None if bias is None else nn.Parameter(bias.detach(), requires_grad=False)
 
     def forward(self, x: Tensor) -> Any:
-        if torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64:
+        if not x.is_meta and torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64:
             x = x.to(torch.get_autocast_dtype(x.device.type))
         zero_point, factor = map(float, self._numbers)
         form = self.format, self.block, zero_point, self.in_features, factor
@@ -49,9 +49,9 @@ class QuantizedLinear(nn.Module):  # type: ignore[misc, unused-ignore]
 
 
 def linear_layers(model: nn.Module) -> Iterator[tuple[str, Tensor, Tensor | None]]:
-    """The name, the weight as [n, k] and the bias of each. A subclass may do more, and is none."""
+    """The name, the weight as [n, k] and the bias of each."""
     for name, module in model.named_modules(remove_duplicate=False):
-        if name and type(module) is nn.Linear:
+        if name and isinstance(module, nn.Linear):
             yield name, module.weight, module.bias
         elif name and type(module).__name__ == "Conv1D":  # GPT-2's, in transformers.
             yield name, module.weight.T, module.bias
@@ -70,13 +70,15 @@ def quantize(
     The arguments are those of `byoblas.formats.quantize`. `leave_out` names modules, with the
     shell's wildcards, whose layers keep their floats. If it raises, the model is unchanged.
     """
-    patterns = [each for pattern in patterns_of(leave_out) for each in (pattern, f"{pattern}.*")]
+    patterns = patterns_of(leave_out)
     made: dict[nn.Module, QuantizedLinear] = {}  # A layer that has two names stays one layer.
     layers = {}
     for name, weight, bias in linear_layers(model):
-        if any(fnmatchcase(name, pattern) for pattern in patterns):
+        old = model.get_submodule(name)
+        # A subclass may do more than multiply.
+        if is_left_out([name], patterns) or type(old).__name__ not in _PLAIN_LAYERS:
             continue
-        if (old := model.get_submodule(name)) not in made:
+        if old not in made:
             try:
                 rounded = formats.quantize(weight, format, group_size, symmetric=symmetric)
             except InvalidArgumentError as error:

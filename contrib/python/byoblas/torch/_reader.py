@@ -43,6 +43,8 @@ _REDUCTIONS = {aten.mean.dim: "mean", aten.sum.dim_IntList: "sum", aten.var.corr
 _BIASED = (aten.addmm.default, aten.baddbmm.default)
 _MATMULS = (aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten._int_mm, aten._scaled_mm)
 
+_NOT_MODULES = ("_modules", "_orig_mod", "__self__")
+
 _Meaning = tuple[str, Sequence[Any], dict[str, Any]]  # The op, its operands and attributes.
 
 
@@ -78,7 +80,7 @@ class Reader:
             value = source.meta["val"]
             if node.op == "matmul" and _may_use_tf32(value):
                 node.reason = "PyTorch may use TF32 for it, which is faster than our f32"
-            elif self._keeps_strides and not _is_contiguous(value):
+            elif self._keeps_strides and node.op != "slice" and not _is_contiguous(value):
                 node.reason = "its result is not contiguous, and the graph looks at strides"
         return node
 
@@ -125,12 +127,12 @@ def _number_of(source: fx.Node) -> float | None:
 
 
 def _names_of(source: fx.Node) -> tuple[str, ...]:
-    """The paths of its modules as `named_modules` has them, from the innermost."""
-    paths = []
-    for path, _ in reversed(source.meta.get("nn_module_stack", {}).values()):
-        steps = re.findall(r"\w+", re.sub(r"^\w\['\w+'\]", "", path))
-        paths.append(".".join(step for step in steps if step not in ("_modules", "_orig_mod")))
-    return tuple(filter(None, paths)) or (source.name,)
+    """The path of its module, as `named_modules` has it. Dynamo gives it as Python."""
+    path, _ = next(reversed(source.meta.get("nn_module_stack", {}).values()), ("", None))
+    # Behind a decorator, the model is the first of `args`.
+    inside = re.sub(r"^(L\['args'\]\[0\]|\w\['\w+'\])", "", path)
+    steps = re.findall(r"[^.\[\]']+", inside)
+    return (".".join(step for step in steps if step not in _NOT_MODULES) or source.name,)
 
 
 def _may_use_tf32(product: torch.Tensor) -> bool:

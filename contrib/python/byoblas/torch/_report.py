@@ -1,6 +1,7 @@
 """Says what the back end would do with a model."""
 
 import functools
+import itertools
 import types
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ from ._rewrite import INDUCTOR, rewrite
 
 # A graph adds itself as it runs, and not as it is compiled, since Dynamo may have it cached.
 _reporter: ContextVar[compiler.Reporter] = ContextVar("reporter")
+_serial_numbers = itertools.count()
 
 
 def report(
@@ -31,12 +33,13 @@ def report(
     def run() -> Any:
         return original(*inputs, **keywords)
 
-    # Dynamo compiles a code object only so many times, so each report has one of its own.
-    fresh = types.FunctionType(run.__code__.replace(), run.__globals__, closure=run.__closure__)
+    # Dynamo compiles a function only so many times, and remembers its sizes by its name.
+    code = run.__code__.replace(co_name=f"report_{next(_serial_numbers)}")
+    fresh = types.FunctionType(code, run.__globals__, closure=run.__closure__)
     reporter = compiler.Reporter(INDUCTOR.name)
     token = _reporter.set(reporter)
     try:
-        torch.compile(fresh, backend=_backend(compiler.patterns_of(leave_out)), dynamic=False)()
+        torch.compile(fresh, backend=_backend(compiler.patterns_of(leave_out)))()
     finally:
         _reporter.reset(token)
     return reporter.report()

@@ -17,15 +17,15 @@ INDUCTOR = compiler.Framework("Inductor", copies_slices=False, fuses_softmax=Tru
 
 # Any other library's operator may keep state or talk to other ranks, and so keeps its place.
 _PURE_NAMESPACES = ("aten", "prims", "byoblas")
+_INDICES = (torch.int32, torch.int64)
 # In the names of the operators whose results depend on how their operand lies in memory.
-_OF_STORAGE = ("as_strided", "resize", "aten.set")
+_OF_STORAGE = ("as_strided", "resize", "aten.set", "view.dtype", "view_as_")
 
 
 def rewrite(graph: fx.Graph, leave_out: Collection[str]) -> list[Call | Node]:
     """Changes the graph in place. Returns its calls to byoblas, and the nodes that it keeps."""
     weights = _weights(graph)
-    # Inductor restores the strides of outputs and of other libraries' operands by itself.
-    keeps_strides = any(word in str(node.target) for node in graph.nodes for word in _OF_STORAGE)
+    keeps_strides = _looks_at_strides(graph)
     runs = [(key, list(run)) for key, run in itertools.groupby(list(graph.nodes), _is_movable)]
     units: list[Call | Node] = []
     for is_movable, run in runs:
@@ -35,12 +35,26 @@ def rewrite(graph: fx.Graph, leave_out: Collection[str]) -> list[Call | Node]:
     return units
 
 
+def _looks_at_strides(graph: fx.Graph) -> bool:
+    """Inductor restores those of a whole graph's outputs, and of other libraries' operands."""
+    is_subgraph = "user_visible_output_idxs" not in graph.output_node().meta
+    return is_subgraph or any(
+        isinstance(node.target, torch._ops.HigherOrderOperator)
+        or any(word in str(node.target) for word in _OF_STORAGE)
+        for node in graph.nodes
+    )
+
+
 def _weights(graph: fx.Graph) -> set[fx.Node]:
-    """The inputs that are parameters or buffers."""
+    """Parameters and buffers. Token indices that were marked static are not."""
     context = torch._guards.TracingContext.try_get()
     metadata = context and context.fw_metadata
     static = set(metadata.static_input_indices if metadata else ())
-    return {node for i, node in enumerate(graph.find_nodes(op="placeholder")) if i in static}
+    return {
+        node
+        for i, node in enumerate(graph.find_nodes(op="placeholder"))
+        if i in static and getattr(node.meta.get("val"), "dtype", None) not in _INDICES
+    }
 
 
 def _is_movable(node: fx.Node) -> bool:

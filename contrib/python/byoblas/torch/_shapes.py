@@ -12,10 +12,9 @@ import torch
 
 from byoblas._graph import Graph
 from byoblas._info import inferred
+from byoblas.formats._quantize import BITS
 
 _Shape = list[Any]  # Of ints and SymInts.
-
-_CODES_IN_A_BYTE = {"uint4": 2, "int4": 2, "e2m1": 2}
 
 
 def output_shapes(graph: Graph, inputs: Sequence[tuple[Any, ...]]) -> list[Sequence[Any]]:
@@ -98,7 +97,7 @@ def _infer(name: str, attrs: _Attributes, operands: list[tuple[_Shape, str]]) ->
             return [_resized(x, axis, x[axis] * attrs.integer("world_size"))]
         case "dequantize":
             word = getattr(torch, operands[0][1]).itemsize
-            held = x[axis] * word * _CODES_IN_A_BYTE.get(attrs.one("format"), 1)
+            held = x[axis] * (8 * word // BITS[attrs.one("format")])
             return [_resized(x, axis, held if attrs.one("size") is None else attrs.integer("size"))]
     return [x]
 
