@@ -138,8 +138,17 @@ class QuadEpilogue {
     if (activation == Activation::kGelu) return apply(Activation::kGelu);
     if (activation == Activation::kGeluTanh) return apply(Activation::kGeluTanh);
     if (activation == Activation::kRelu) return apply(Activation::kRelu);
-    if (activation == Activation::kSigmoid) return apply(Activation::kSigmoid);
-    apply(Activation::kTanh);
+    // The rare ones take one value at a time, which rotates to the end. Interleaved like the
+    // others, they would make every kernel spill.
+#pragma unroll 1
+    for (int i = 0; i < 4 * kRows; ++i) {
+      const float last = activation == Activation::kTanh ? tanhf(sums[0].x) : Sigmoid(sums[0].x);
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const float4 sum = sums[row];
+        sums[row] = {sum.y, sum.z, sum.w, row + 1 < kRows ? sums[row + 1].x : last};
+      }
+    }
   }
 
   // From the quad's first to the end of its row. Only odd sizes need this, so the compiler is kept
