@@ -55,8 +55,8 @@ def _introduction(cards: list[Results]) -> Iterable[str]:
     for other in others:
         yield f"Figures that say so are from a run on one {other.versions['card']}."
     yield """
-Every figure is a speed-up: the peer's time over ours in the same run, so that below 1× byoblas loses.
-It is a geometric mean over its cases in f16 and bf16. Shapes are m×n×k. The
+Every figure is a speed-up: the peer's time over ours in the same run, so that below 1× byoblas
+loses. It is a geometric mean over its cases in f16 and bf16. Shapes are m×n×k. The
 [appendix](results-appendix.md) has the times and the project's targets, and
 [benchmarks.md](benchmarks.md) the method and how to set the commands up. Models under
 `torch.compile` are in [models.md](models.md#speed).
@@ -195,7 +195,8 @@ def _whole_models(cards: list[Results]) -> Iterable[str]:
 
 These are wall times in f16 against TVM with its own cuBLAS runtime, with CUDA graphs on both sides.
 `install()` runs the very library that TVM's runtime does. In 4 bits, the peer is TVM's default
-schedules. Without CUDA graphs, short inputs [gain more](results-appendix.md#whole-models-in-tvm-wall-µs).
+schedules. Without CUDA graphs, short inputs
+[gain more](results-appendix.md#whole-models-in-tvm-wall-µs).
 """
     yield table(
         ["Model", *(f"{title}, {_card(card)}" for title in contests for card in cards)],

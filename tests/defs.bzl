@@ -18,7 +18,7 @@ exec {python} -m pytest -q -c /dev/null --rootdir=. -p no:cacheprovider \\
 END
 """
 
-def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env = {}, pytorch = False, oracles = False, tags = [], **kwargs):
+def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env = {}, pytorch = False, extra = None, tags = [], **kwargs):
     """Runs pytest from the root of the runfiles, with the packages of third_party/python.txt.
 
     One tagged `gpu` runs with the machine's own python3 (3.12, with pytest and the
@@ -32,12 +32,12 @@ def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env
       env: variables to set, in the bundle too.
       pytorch: run with the packages of third_party/pytorch.lock instead, which have no TVM. List
         such a test in //tests:framework_tests.
-      oracles: with `pytorch`, add the packages of third_party/oracles.txt.
+      extra: add the packages of third_party/EXTRA.txt. Such a test is listed there too.
       tags: as for any test.
       **kwargs: passed to the sh_test.
     """
-    if pytorch:
-        tags = tags + ["manual"]  # So that `bazel test //...` downloads no PyTorch.
+    if pytorch or extra:
+        tags = tags + ["manual"]  # So that `bazel test //...` downloads neither.
     if "gpu" in tags:
         python, packages = "python3", ["@tvm_ffi//:python"]
         imports = imports + ["external/tvm_ffi/site"]
@@ -45,10 +45,10 @@ def byoblas_pytest(name, srcs, data = [], imports = ["contrib/python/site"], env
     elif pytorch:
         python, packages = "external/pytorch/python.sh", ["@pytorch//:python.sh", "@tvm_ffi//:python"]
         imports = imports + ["external/tvm_ffi/site"]
-        if oracles:
-            python, packages = "external/oracles/with.sh " + python, packages + ["@oracles//:with.sh"]
     else:
         python, packages = "external/python/python.sh", ["@python//:python.sh"]
+    if extra:
+        python, packages = "external/%s/with.sh %s" % (extra, python), packages + ["@%s//:with.sh" % extra]
     native.genrule(
         name = name + "_script",
         testonly = True,

@@ -24,6 +24,7 @@ from tvm.relax import op as R
 from tvm.relax.frontend import nn
 
 T = R.permute_dims
+VDevice = getattr(relax, "VDevice", None) or tvm.ir.VDevice  # Where TVM 0.26 has it.
 X, W = ["m", 8], [6, 8]
 
 
@@ -475,7 +476,7 @@ def test_a_function_or_a_matmul_can_be_left_out():
     ("tensor", "reason"),
     [
         (relax.TensorType(ndim=2), "a shape is unknown"),
-        (relax.TensorType([4, 4], vdevice=relax.VDevice("vulkan")), "does not run on vulkan"),
+        (relax.TensorType([4, 4], vdevice=VDevice("vulkan")), "does not run on vulkan"),
     ],
 )
 def test_leaves_tensors_that_it_cannot_describe(tensor, reason):
