@@ -20,11 +20,11 @@ def fresh_compiler():
         yield
 
 
-def placed(value):
+def placed(value, dtype=DTYPE):
     if isinstance(value, dict):
-        return {key: placed(item) for key, item in value.items()}
+        return {key: placed(item, dtype) for key, item in value.items()}
     is_integer = isinstance(value, torch.Tensor) and not value.is_floating_point()
-    return value.to(DEVICE) if is_integer else value.to(DEVICE, DTYPE)
+    return value.to(DEVICE) if is_integer else value.to(DEVICE, dtype)
 
 
 def assert_close(actual, expected):
@@ -35,10 +35,15 @@ def assert_close(actual, expected):
 
 
 def operators_run_by(call):
-    """The names of the dispatcher's operators, as PyTorch's profiler sees them."""
-    with profile(activities=[ProfilerActivity.CPU]) as profiler:
+    """The names of the dispatcher's operators, as PyTorch's profiler sees them. An outer product,
+    which is how a rotary embedding reaches a card, does not count as a matmul."""
+    with profile(activities=[ProfilerActivity.CPU], record_shapes=True) as profiler:
         call()
-    return [event.name for event in profiler.events()]
+    return [
+        event.name
+        for event in profiler.events()
+        if event.name != "aten::mm" or event.input_shapes[0][-1] > 1
+    ]
 
 
 def calls_of(function, *inputs, **keywords):
