@@ -89,6 +89,14 @@ def test_decoder(tmp_path):
     assert_each_graph_ran_a_matmul(offloaded, check_deployment(mod, offloaded, calls, tmp_path))
 
 
+def test_offloading_dumps_only_the_graphs_that_it_ships(tmp_path, monkeypatch):
+    monkeypatch.setenv("BYOBLAS_DUMP_GRAPHS", str(tmp_path))
+    byoblas.compiler._operators._refusal_of.cache_clear()
+    mod, _ = models.encoder(SIZES, packed=False)
+    offloaded = byoblas.tvm.offload(mod)
+    assert len(list(tmp_path.iterdir())) == len(graphs_of(offloaded)) > 0
+
+
 def test_encoder_with_bound_weights_and_its_dumped_graphs(tmp_path):
     mod, shapes = models.encoder(SIZES, packed=False)
     weights = zip(mod["encode"].params[2:], random_weights(shapes, SIZES.dtype), strict=True)

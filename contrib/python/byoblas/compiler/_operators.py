@@ -44,9 +44,9 @@ def _check(node: Node, operator: Operator) -> None:
 def _refusal_of(graph: str) -> str:
     """The library knows its own types and limits, so it is asked and they are not copied here."""
     try:
-        Graph(graph, "byoblas refuses it")
+        Graph(graph, ".")  # The name keeps it out of BYOBLAS_DUMP_GRAPHS.
     except InvalidGraphError as error:
-        return str(error)
+        return "byoblas refuses it" + str(error).removeprefix(".")
     return ""
 
 

@@ -121,7 +121,7 @@ def _owner(key: str) -> str:
 
 
 def _renamed(tensors: dict[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
-    """By the model's own names. The model or the checkpoint may have a head that the other lacks."""
+    """By the model's own names. It or the checkpoint may have a head that the other lacks."""
     base = getattr(model, "base_model_prefix", "")
     prefix, has_head = f"{base}.", hasattr(model, base)
     was_saved_with_head = any(key.startswith(prefix) for key in tensors)
