@@ -102,11 +102,20 @@ def test_where_a_gradient_is_needed_inductor_keeps_the_graph(block, x):
         assert fused_calls(compiled, x) == 1
 
 
-def test_a_graph_with_many_rows_is_inductors(block):
-    assert calls_of(block, placed(torch.randn(2, 512, 64))) == [WHOLE]
-    assert "1026 rows" in str(byoblas.torch.report(block, placed(torch.randn(2, 513, 64))))
-    compiled = torch.compile(block, backend="byoblas", dynamic=True)
-    assert fused_calls(compiled, placed(torch.randn(2, 513, 64))) == 0
+@pytest.mark.parametrize(
+    ("device", "dtype", "most"),
+    [
+        ("cpu", torch.float32, 16),
+        ("cpu", torch.bfloat16, 8),
+        pytest.param("cuda", torch.float16, 1024, marks=needs_card),
+    ],
+)
+def test_a_graph_with_many_rows_is_inductors(device, dtype, most):
+    block = Block().to(device, dtype)
+    few, many = (torch.randn(2, most // 2 + more, 64).to(device, dtype) for more in (0, 1))
+    assert calls_of(block, few) == [WHOLE]
+    assert f"{most + 2} rows" in str(byoblas.torch.report(block, many))
+    assert fused_calls(torch.compile(block, backend="byoblas", dynamic=True), many) == 0
 
 
 def test_a_module_can_be_left_out(block, x):

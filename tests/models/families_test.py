@@ -24,7 +24,7 @@ def test_a_family_matches_and_leaves_nothing_beside_a_matmul(name):
 
 @pytest.mark.parametrize("name", ["llama", "gemma", "phi", "gpt2", "bert"])
 def test_the_casts_of_16_bits_hide_nothing(name):
-    model, inputs = make(name).bfloat16(), inputs_of(name)
+    model, inputs = make(name).bfloat16(), inputs_of(name, length=4)
     assert_nothing_was_left(byoblas.torch.report(model, **inputs), census(name, model, inputs))
 
 

@@ -16,8 +16,6 @@ from ._operators import is_misaligned
 from ._rewrite import rewrite
 
 _PASS = "post_grad_custom_pre_pass"
-# Beyond this both sides call a vendor's GEMMs, and Inductor's own fusion is as good as ours.
-_MOST_ROWS = 1024
 
 
 class _Offload(CustomGraphPass):  # type: ignore[misc, unused-ignore]
@@ -78,8 +76,10 @@ def objection_to(module: fx.GraphModule, inputs: Sequence[Any]) -> str:
     operations = [node for node in module.graph.nodes if node.op not in ("placeholder", "get_attr")]
     if any(getattr(node.meta.get("example_value"), "grad_fn", None) for node in operations):
         return "A gradient is needed, so Inductor keeps all. Call it under torch.no_grad()."
-    if (rows := max(map(_rows_of_layer, operations))) > _MOST_ROWS:
-        return f"With {rows} rows, past {_MOST_ROWS}, there is nothing to gain. Inductor keeps all."
+    layers = (n for n in operations if getattr(n.target, "__name__", "") in ("linear", "addmm"))
+    for result in (layer.meta["example_value"] for layer in layers):
+        if (rows := _rows_of(result)) > (most := _most_rows(result)):
+            return f"With {rows} rows, past {most}, there is nothing to gain. Inductor keeps all."
     dense = (x for x in inputs if type(x) in (torch.Tensor, torch.nn.Parameter) and x.is_cpu)
     if any(x.layout == torch.strided and is_misaligned(x) for x in dense):
         return (
@@ -88,11 +88,17 @@ def objection_to(module: fx.GraphModule, inputs: Sequence[Any]) -> str:
     return ""
 
 
-def _rows_of_layer(node: fx.Node) -> int:
+def _most_rows(result: torch.Tensor) -> int:
+    """Beyond this we call a vendor's GEMMs, as Inductor does, and its fusion is as good as ours. On
+    the CPU its GEMMs are also better, above all with the instructions for bf16."""
+    if not result.is_cpu:
+        return 1024
+    return 8 if result.dtype == torch.bfloat16 else 16
+
+
+def _rows_of(result: torch.Tensor) -> int:
     """In the call that is being compiled. A guard on them would only cause more compilations."""
-    if getattr(node.target, "__name__", "") not in ("linear", "addmm"):
-        return 0
-    rows = math.prod(node.meta["example_value"].shape[:-1])
+    rows = math.prod(result.shape[:-1])
     return int(rows.node.hint or 0) if isinstance(rows, torch.SymInt) else rows
 
 
