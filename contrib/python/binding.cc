@@ -103,6 +103,10 @@ ffi::ObjectRef Load(const ffi::Bytes& content, const ffi::Bytes& name) {
   return ffi::ObjectRef(ffi::make_object<GraphObj>(content, name));
 }
 
+void Validate(const ffi::Bytes& content, const ffi::Bytes& name) {
+  Call(byoblas_graph_validate, content.data(), content.size(), std::string(name).c_str());
+}
+
 // For direct_call.cc, whose failures are then raised here.
 int64_t Address(const GraphObj* graph) { return std::bit_cast<int64_t>(graph->get()); }
 void Raise(int status) { Check(static_cast<byoblas_status>(status)); }
@@ -252,6 +256,7 @@ void PoolShutdown() { Call(byoblas_pool_shutdown); }
 }  // namespace
 
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(load, Load)
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(validate, Validate)
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(address, Address)
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(raise_status, Raise)
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(save, Save)

@@ -61,8 +61,6 @@ std::string FileNameOf(const Graph& graph, const std::string& bytes) {
 bool Dump::IsAskedFor() { return Folder() != nullptr; }
 
 void Dump::Write(const Graph& graph, const std::vector<bool>& stable) {
-  // Compilers load a graph of this name only to learn whether it is valid.
-  if (graph.name == ".") return;
   try {
     std::filesystem::create_directories(Folder());
     const std::string bytes = BytesOf(graph, stable);

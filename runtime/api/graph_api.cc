@@ -59,21 +59,28 @@ const DLTensor& Unwrap(const DLManagedTensorVersioned* tensor, bool written) {
   return tensor->dl_tensor;
 }
 
+Graph Read(const void* bytes, size_t size, const char* name) {
+  const auto content = RequireArray(static_cast<const char*>(bytes), size, "the graph's content");
+  return LoadGraph({content.data(), content.size()}, name != nullptr ? name : "graph");
+}
+
 }  // namespace
 
 byoblas_status byoblas_graph_load(const void* bytes, size_t size, const char* name,
                                   byoblas_graph** graph) {
   return Guard("", [&] {
     Require(graph, "the place for the graph") = nullptr;
-    const auto content = RequireArray(static_cast<const char*>(bytes), size, "the graph's content");
-    auto loaded = std::make_unique<byoblas_graph>(
-        LoadGraph({content.data(), content.size()}, name != nullptr ? name : "graph"));
+    auto loaded = std::make_unique<byoblas_graph>(Read(bytes, size, name));
     for (size_t i = 0; i < loaded->graph().outputs.size(); ++i) {
       loaded->output_names.push_back("output" + std::to_string(i));
     }
     loaded->DumpIfAsked();
     *graph = loaded.release();
   });
+}
+
+byoblas_status byoblas_graph_validate(const void* bytes, size_t size, const char* name) {
+  return Guard("", [&] { Read(bytes, size, name); });
 }
 
 void byoblas_graph_free(byoblas_graph* graph) { delete graph; }

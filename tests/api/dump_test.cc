@@ -46,15 +46,15 @@ class Dumps : public testing::Test {
   std::filesystem::path folder_ = std::filesystem::path(testing::TempDir()) / "dumps";
 };
 
-Graph TwoLayers() {
+std::string TwoLayers() {
   Builder b("two");
   const Value x = b.Input("x", kFloat32, {2, 2});
   const Value hidden = b.Matmul(x, b.Input("up", kFloat32, {2, 2}));
-  return Graph(b.Build({b.Matmul(hidden, b.Input("down", kFloat32, {2, 2}))}));
+  return b.Build({b.Matmul(hidden, b.Input("down", kFloat32, {2, 2}))});
 }
 
 TEST_F(Dumps, AGraphsFileHasAllTheMarksThatWereMadeAfterLoading) {
-  Graph graph = TwoLayers();
+  Graph graph(TwoLayers());
   graph.MarkStable(1);
   graph.MarkStable(2);
   graph.MarkStable(2);
@@ -62,10 +62,20 @@ TEST_F(Dumps, AGraphsFileHasAllTheMarksThatWereMadeAfterLoading) {
 }
 
 TEST_F(Dumps, AnEqualGraphThatIsNotMarkedKeepsItsFile) {
-  const Graph plain = TwoLayers();
-  Graph marked = TwoLayers();
+  const Graph plain(TwoLayers());
+  Graph marked(TwoLayers());
   marked.MarkStable(2);
   EXPECT_THAT(Marks(), UnorderedElementsAre(Names{}, Names{"down"}));
+}
+
+TEST_F(Dumps, AGraphThatIsOnlyValidatedHasNoFile) {
+  const std::string json = TwoLayers();
+  Graph marked(json);
+  marked.MarkStable(2);
+  EXPECT_EQ(byoblas_graph_validate(json.data(), json.size(), nullptr), BYOBLAS_OK);
+  EXPECT_EQ(byoblas_graph_validate(json.data(), json.size() - 1, "cut"), BYOBLAS_INVALID_GRAPH);
+  EXPECT_THAT(byoblas_last_error(), testing::StartsWith("cut: "));
+  EXPECT_THAT(Marks(), UnorderedElementsAre(Names{"down"}));
 }
 
 }  // namespace

@@ -121,6 +121,7 @@ TEST_F(BadCall, NullArguments) {
   const std::function<byoblas_status()> calls[] = {
       [&] { return byoblas_graph_load(nullptr, 10, nullptr, &loaded); },
       [&] { return byoblas_graph_load("{}", 2, nullptr, nullptr); },
+      [&] { return byoblas_graph_validate(nullptr, 10, nullptr); },
       [&] { return byoblas_graph_run(nullptr, &good, nullptr); },
       [&] { return byoblas_graph_run(graph, nullptr, nullptr); },
       [&] { return byoblas_graph_run(graph, &no_inputs, nullptr); },

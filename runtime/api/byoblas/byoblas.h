@@ -68,6 +68,10 @@ typedef struct byoblas_arguments {
 byoblas_status byoblas_graph_load(const void* bytes, size_t size, const char* name,
                                   byoblas_graph** graph);
 
+// Refuses the content that byoblas_graph_load would, and keeps nothing, so that a compiler can try
+// a graph out without adding it to BYOBLAS_DUMP_GRAPHS.
+byoblas_status byoblas_graph_validate(const void* bytes, size_t size, const char* name);
+
 // Work in flight and the caller's CUDA graphs stay valid. Never calls the driver, so it is safe in
 // a static destructor; device memory returns at the next new plan or byoblas_pool_collect().
 void byoblas_graph_free(byoblas_graph* graph);

@@ -5,8 +5,8 @@ import itertools
 import math
 from collections.abc import Collection, Sequence
 
+from byoblas._binding import native
 from byoblas._errors import InvalidGraphError
-from byoblas._graph import Graph
 
 from . import _views
 from ._aliases import Readers
@@ -44,9 +44,9 @@ def _check(node: Node, operator: Operator) -> None:
 def _refusal_of(graph: str) -> str:
     """The library knows its own types and limits, so it is asked and they are not copied here."""
     try:
-        Graph(graph, ".")  # The name keeps it out of BYOBLAS_DUMP_GRAPHS.
+        native().validate(graph.encode(), b"byoblas refuses it")  # A message opens with the name.
     except InvalidGraphError as error:
-        return "byoblas refuses it" + str(error).removeprefix(".")
+        return str(error)
     return ""
 
 
