@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
+from torch.fx.experimental.symbolic_shapes import guard_bool
 
 from byoblas import compiler
 
 from ._floats import fix_constants
+from ._grouped_heads import fold_grouped_heads
 from ._operators import is_misaligned
 from ._rewrite import rewrite
 
@@ -97,9 +99,17 @@ def _most_rows(result: torch.Tensor) -> int:
 
 
 def _rows_of(result: torch.Tensor) -> int:
-    """In the call that is being compiled. A guard on them would only cause more compilations."""
+    """On a card, those of the call that is being compiled. On the CPU, where we would be several
+    times slower with many, a call on the other side of the limit is worth another compilation."""
     rows = math.prod(result.shape[:-1])
-    return int(rows.node.hint or 0) if isinstance(rows, torch.SymInt) else rows
+    if not isinstance(rows, torch.SymInt):
+        return rows
+    if result.is_cpu and rows.node.hint is not None:
+        # Dynamo refuses a guard that narrows a range of `mark_dynamic`'s.
+        if (bound := rows.node.shape_env.bound_sympy(rows.node.expr).upper).is_Integer:
+            return int(bound)
+        guard_bool(rows <= _most_rows(result))
+    return int(rows.node.hint or 0)
 
 
 def compile_graph(
@@ -111,6 +121,7 @@ def compile_graph(
     # To align a matmul, Inductor would copy its operands, and so cut it off from its neighbours.
     config = {"shape_padding": False} | config
     fix_constants(module.graph)
+    fold_grouped_heads(module.graph)
     module.recompile()
     with torch._inductor.config.patch(config):
         decompositions = dict(select_decomp_table())
