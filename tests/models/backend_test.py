@@ -118,6 +118,29 @@ def test_a_graph_with_many_rows_is_inductors(device, dtype, most):
     assert fused_calls(torch.compile(block, backend="byoblas", dynamic=True), many) == 0
 
 
+def test_on_the_cpu_the_limit_holds_for_every_call_of_a_dynamic_graph():
+    block = Block()
+    compiled = torch.compile(block, backend="byoblas", dynamic=True)
+    assert [fused_calls(compiled, torch.randn(rows, 64)) for rows in (3, 17)] == [1, 0]
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert [fused_calls(compiled, torch.randn(rows, 64)) for rows in (16, 200)] == [1, 0]
+
+
+@pytest.mark.parametrize(("most", "calls"), [(16, 1), (17, 0)])
+def test_on_the_cpu_a_range_of_rows_counts_by_its_end(most, calls):
+    x = torch.randn(3, 64)
+    torch._dynamo.mark_dynamic(x, 0, min=2, max=most)
+    assert fused_calls(torch.compile(Block(), backend="byoblas"), x) == calls
+
+
+def test_a_few_rows_against_a_growing_cache_stay_with_the_vendor():
+    query, keys = placed(torch.randn(2, 4, 16)), placed(torch.randn(2, 16, 9))
+    assert calls_of(torch.bmm, query, keys) == ["matmul"]
+    torch._dynamo.mark_dynamic(keys, 2)
+    (left,) = byoblas.torch.report(torch.bmm, query, keys).left
+    assert "growing cache" in left.reason
+
+
 def test_a_module_can_be_left_out(block, x):
     assert calls_of(block, x, leave_out=["mlp.2"]) == ["layer_norm matmul add gelu"]
     assert calls_of(block, x, leave_out="*.0") == ["matmul add add"]

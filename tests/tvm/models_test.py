@@ -83,9 +83,8 @@ def test_decoder(tmp_path):
     calls = [("prefill", [indices(n), span(n), span(n - 1, n), weights]) for n in (1, 7)]
     calls += [("decode", [indices(1), span(n, n + 1), past(n), weights]) for n in (1, 7)]
     offloaded = byoblas.tvm.offload(mod)
-    # Only the two products of each layer with the growing cache stay.
     assert [count_matmuls(mod[name]) for name in ("prefill", "decode")] == [13, 13]
-    assert [count_matmuls(offloaded[name]) for name in ("prefill", "decode")] == [0, 4]
+    assert [count_matmuls(offloaded[name]) for name in ("prefill", "decode")] == [0, 0]
     assert_each_graph_ran_a_matmul(offloaded, check_deployment(mod, offloaded, calls, tmp_path))
 
 

@@ -71,6 +71,13 @@ def parts_of(y, cuts):
     return [parts[i] for i in range(len(cuts) + 1)]
 
 
+def heads_of(x, w, axes):
+    """Q, K and V, split off along the axis that has the eight heads."""
+    heads = T(R.reshape(R.linear(x, w), [x.ty.shape[0], 8, 16]), axes)
+    parts = emit(R.split(heads, [4, 6], axis=axes.index(1)))
+    return [R.sin(parts[i]) for i in range(3)]
+
+
 def sliced_gate(x, w):
     y = emit(R.linear(x, w))
     return R.strided_slice(y, [1], [6], [12]) * R.nn.silu(R.strided_slice(y, [1], [0], [6]))
@@ -217,6 +224,26 @@ CASES = {
         {"x": X, "w": [64, 8]},
         ["matmul split"],
     ),
+    "parts of the heads": (
+        lambda x, w: heads_of(x, w, [0, 1, 2]),
+        {"x": X, "w": [128, 8]},
+        ["matmul split reshape reshape reshape"],
+    ),
+    "parts of one token's heads, transposed": (
+        lambda x, w: heads_of(x, w, [1, 0, 2]),
+        {"x": [1, 8], "w": [128, 8]},
+        ["matmul split reshape reshape reshape"],
+    ),
+    "parts of two tokens' heads, transposed": (
+        lambda x, w: heads_of(x, w, [1, 0, 2]),
+        {"x": [2, 8], "w": [128, 8]},
+        ["matmul reshape"],
+    ),
+    "parts of heads that are interleaved": (
+        lambda x, w: heads_of(x, w, [2, 1, 0]),
+        {"x": [1, 8], "w": [128, 8]},
+        ["matmul reshape"],
+    ),
     "float16": (*typed("float16"), ["matmul"]),
     "float16 to float32": (*typed("float16", "float32"), ["matmul"]),
     "float64": (*typed("float64"), ["matmul"]),
@@ -264,12 +291,7 @@ CASES = {
         ["matmul"],
         "a kernel of its own",
     ),
-    "a growing cache": (
-        lambda q, k: R.linear(q, k),
-        {"q": [1, 8], "k": ["n", 8]},
-        [],
-        "growing cache",
-    ),
+    "a growing cache": (lambda q, k: R.linear(q, k), {"q": [1, 8], "k": ["n", 8]}, ["matmul"]),
     "an unused product": (unused_product, {"x": X, "w": W}, [], "not used"),
     "a product of constants": (
         lambda x: x + R.matmul(relax.const(random([8])), relax.const(random([8, 8]))),

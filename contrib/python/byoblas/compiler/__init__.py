@@ -8,7 +8,7 @@ definition, so the framework's own can always be kept. docs/architecture.md has 
 from collections.abc import Collection, Container, Sequence
 
 from ._aliases import see_through
-from ._ir import FLOATS, Framework, Node, Size, Tensor
+from ._ir import FLOATS, Framework, Node, Size, Tensor, Unsupported
 from ._matmul import PRODUCTS, is_left_out, patterns_of
 from ._operators import choose_operators
 from ._partition import Group, partition
@@ -29,6 +29,7 @@ __all__ = [
     "Size",
     "Subgraph",
     "Tensor",
+    "Unsupported",
     "is_left_out",
     "patterns_of",
     "plan",
@@ -51,5 +52,5 @@ def plan(
         leave_out: Shell patterns. A matmul stays with the framework if one matches a name of it.
     """
     mark_decoded(nodes)
-    choose_operators(nodes, see_through(nodes, escaping), leave_out)
+    choose_operators(nodes, see_through(nodes, escaping), framework, leave_out)
     return partition(nodes, escaping, framework)

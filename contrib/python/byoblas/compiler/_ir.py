@@ -92,6 +92,8 @@ class Framework:
     """A slice may cost it a kernel, and is not just a view."""
     fuses_softmax: bool
     """Its softmax adds attention's mask as it reads the scores."""
+    calls_vendor: bool
+    """Its own matmuls are a vendor's library's, and not generated code."""
 
 
 class Role(enum.Enum):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
-from ._ir import FLOATS, FP8, Node, Operator, Unsupported, is_static
+from ._ir import FLOATS, FP8, Framework, Node, Operator, Unsupported, is_static
 from ._quantized import as_dequantized
 
 _FEW_ROWS = 16
@@ -31,7 +31,7 @@ def is_left_out(names: Collection[str], patterns: Collection[str]) -> bool:
     return any(fnmatchcase(name, pattern) for name in names for pattern in wider)
 
 
-def matmul(node: Node, leave_out: Collection[str]) -> Operator:
+def matmul(node: Node, framework: Framework, leave_out: Collection[str]) -> Operator:
     """Raises Unsupported."""
     a, b, *bias = node.operands
     result, factors = node.tensor.dtype, (a.tensor.dtype, b.tensor.dtype)
@@ -55,8 +55,8 @@ def matmul(node: Node, leave_out: Collection[str]) -> Operator:
         raise Unsupported("its weight is decoded from integers in a way that byoblas does not know")
     if weight and b.is_decoded and has_few_rows and not (transpose_b and "16" in factors[0]):
         raise Unsupported("our kernels would have to write its quantised weight out for a few rows")
-    # Planning for a new length costs more than our faster kernel saves.
-    if grows and has_few_rows and not weights[0].is_weight:
+    # Each new length needs a plan, which pays only where it replaces a generated kernel.
+    if framework.calls_vendor and grows and has_few_rows and not weights[0].is_weight:
         raise Unsupported("a few rows against a growing cache would need a new plan at every step")
 
     flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}

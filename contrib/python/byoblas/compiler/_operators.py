@@ -10,21 +10,23 @@ from byoblas._errors import InvalidGraphError
 
 from . import _views
 from ._aliases import Readers
-from ._ir import ACTIVATIONS, FLOATS, NORMS, Node, Operator, Unsupported
+from ._ir import ACTIVATIONS, FLOATS, NORMS, Framework, Node, Operator, Unsupported
 from ._matmul import matmul
 from ._partition import Group
 from ._recognise import norm_weight, recognise
 from ._writer import write_call
 
 
-def choose_operators(nodes: Sequence[Node], readers: Readers, leave_out: Collection[str]) -> None:
+def choose_operators(
+    nodes: Sequence[Node], readers: Readers, framework: Framework, leave_out: Collection[str]
+) -> None:
     """Sets the `operator` or the `reason` of each node."""
     for node in nodes:
         if node.reason:
             continue
         try:
             if node.op == "matmul":
-                operator = matmul(node, leave_out)
+                operator = matmul(node, framework, leave_out)
             else:
                 operator = recognise(node, readers) or _single(node, readers)
             node.operator = operator

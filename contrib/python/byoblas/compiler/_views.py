@@ -1,6 +1,8 @@
 """The operators for reshapes and slices."""
 
 import itertools
+import math
+from typing import cast
 
 from ._aliases import Readers
 from ._ir import Node, Operator, Size, Unsupported, is_static
@@ -46,9 +48,8 @@ def slice_or_part(node: Node, readers: Readers) -> Operator:
         cuts = [0, *(end for _, end in spans)]
         if spans == list(itertools.pairwise(cuts)) and cuts[-1] == size:
             sizes = [end - begin for begin, end in spans]
-            split = Operator("split", x.tensor, (x,), {"axis": axis, "sizes": sizes})
             index = spans.index(_span(node, size))
-            return Operator("part", node.tensor, (split,), {"index": index})
+            return _part_of_heads(node, sizes, index) or _part(x, axis, sizes, index)
     # Frameworks spell an open end as the largest integer.
     bounds = {
         name: max(-_MAX_BOUND, min(n, _MAX_BOUND))
@@ -56,6 +57,39 @@ def slice_or_part(node: Node, readers: Readers) -> Operator:
         if n is not None
     }
     return Operator("slice", node.tensor, (x,), bounds)
+
+
+def _part(x: Node, axis: int, sizes: list[int], index: int) -> Operator:
+    shape = x.tensor.shape
+    split = Operator("split", x.tensor, (x,), {"axis": axis, "sizes": sizes})
+    tensor = x.tensor.shaped(*shape[:axis], sizes[index], *shape[axis + 1 :])
+    return Operator("part", tensor, (split,), {"index": index})
+
+
+def _part_of_heads(node: Node, sizes: list[int], index: int) -> Operator | None:
+    """A product can write only parts of its columns, but models often reshape those into heads
+    before they split off Q, K and V. Splitting the columns first gives the same values."""
+    (x,) = node.operands
+    head = x.tensor.shape[node.attrs["axis"] + 1 :]
+    if not head or not is_static(*head) or 0 in node.tensor.shape:
+        return None
+    columns = [size * math.prod(cast(tuple[int, ...], head)) for size in sizes]
+    while _keeps_order(x):
+        x = x.operands[0]
+        shape = _spelt(node.tensor.shape, x)
+        if x.tensor.shape[-1:] == (sum(columns),) and shape.count(-1) <= 1:
+            part = _part(x, len(x.tensor.shape) - 1, columns, index)
+            return Operator("reshape", node.tensor, (part,), {"new_shape": shape})
+    return None
+
+
+def _keeps_order(node: Node) -> bool:
+    """Whether it has its operand's elements in their order, as a transpose of one token has."""
+    if node.op != "permute":
+        return node.op == "reshape"
+    shape = node.operands[0].tensor.shape
+    axes = [axis for axis in node.attrs["axes"] if shape[axis] != 1]
+    return axes == sorted(axes)
 
 
 def _span(node: Node, size: int) -> tuple[int, int]:

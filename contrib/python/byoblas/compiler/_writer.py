@@ -53,7 +53,7 @@ class _Writer:
         if operator.name == "part":
             (split,) = operator.inputs
             assert isinstance(split, Operator)
-            key = split.inputs[0], split.attrs["axis"]
+            key = split.inputs[0], split.attrs["axis"], *split.attrs["sizes"]
             if key not in self._splits:
                 self._splits[key] = self.write(split)
             return [self._splits[key][operator.attrs["index"]]]

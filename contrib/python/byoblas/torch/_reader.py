@@ -11,7 +11,7 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from byoblas._frameworks import dtype_name
-from byoblas.compiler import Node, Size, Tensor
+from byoblas.compiler import Node, Size, Tensor, Unsupported
 
 from . import _operators
 
@@ -48,10 +48,6 @@ _NOT_MODULES = ("_modules", "_orig_mod", "__self__")
 _Meaning = tuple[str, Sequence[Any], dict[str, Any]]  # The op, its operands and attributes.
 
 
-class _Unknown(Exception):
-    """Its message says why a node means nothing to the compiler."""
-
-
 class Reader:
     """The `source` of each node is the FX node."""
 
@@ -73,7 +69,7 @@ class Reader:
             node.operands = [self._operand(x, node) for x in operands]
             if is_quantized:
                 node.operands = _with_decoded_weight(node, *source.args[3:])
-        except _Unknown as reason:
+        except Unsupported as reason:
             node.op = "matmul" if packet in _MATMULS or is_quantized else ""
             node.reason = node.reason or str(reason)
         if node.type and not node.reason:
@@ -98,7 +94,7 @@ class Reader:
         if isinstance(argument, fx.Node):
             return self._node(argument)
         if not isinstance(argument, int | float) or reader.type is None:
-            raise _Unknown("byoblas has no such operator")
+            raise Unsupported("byoblas has no such operator")
         return Node(None, Tensor("float64", (), reader.type.device), number=float(argument))
 
 
@@ -162,10 +158,10 @@ def _meaning(source: fx.Node) -> _Meaning:
     if target is operator.getitem:
         return _item(*source.args)
     if not isinstance(target, torch._ops.OpOverload):
-        raise _Unknown("byoblas has no such operator")
+        raise Unsupported("byoblas has no such operator")
     named = _arguments(source)
     if named.get("alpha", 1) != 1 or named.get("beta", 1) != 1:
-        raise _Unknown("it has an alpha or a beta")
+        raise Unsupported("it has an alpha or a beta")
     if target in _PLAIN:
         return _PLAIN[target], source.args[:2], {}
     if op := _UNARY.get(target) or _UNARY.get(target.overloadpacket):
@@ -176,28 +172,28 @@ def _meaning(source: fx.Node) -> _Meaning:
         return "matmul", [*source.args[1:3], source.args[0]], {}
     if target is _operators.quantized_linear:
         if named["factor"] != 1:
-            raise _Unknown("its weight has a global scale, so it is a call of its own")
+            raise Unsupported("its weight has a global scale, so it is a call of its own")
         return "matmul", [x for x in source.args[:5] if x is not None], {}
     if target is aten.permute.default:
         axes = named["dims"]
         return "permute", source.args[:1], {"axes": [axis % len(axes) for axis in axes]}
     if target is aten.slice.Tensor and named["step"] == 1:
         return _slice(named["self"], named["dim"], named["start"] or 0, named["end"])
-    raise _Unknown("byoblas has no such operator")
+    raise Unsupported("byoblas has no such operator")
 
 
 def _reduction(op: str, named: dict[str, Any]) -> _Meaning:
     last = named["self"].meta["val"].ndim - 1
     if list(named["dim"] or ()) not in ([-1], [last]) or not named["keepdim"] or last < 0:
-        raise _Unknown("it is not over the last axis alone")
+        raise Unsupported("it is not over the last axis alone")
     if named.get("correction", 0) != 0:
-        raise _Unknown("it has Bessel's correction")
+        raise Unsupported("it has Bessel's correction")
     return op, [named["self"]], {}
 
 
 def _slice(x: fx.Node, axis: int, begin: Any, end: Any) -> _Meaning:
     if not isinstance(begin, int) or not isinstance(end, int | None):
-        raise _Unknown("a bound is symbolic")
+        raise Unsupported("a bound is symbolic")
     return "slice", [x], {"axis": axis % x.meta["val"].ndim, "begin": begin, "end": end}
 
 
@@ -205,7 +201,7 @@ def _item(whole: fx.Node, index: int) -> _Meaning:
     if whole.target is aten.var_mean.correction:
         return _reduction(("variance", "mean")[index], _arguments(whole))
     if whole.target not in (aten.split.Tensor, aten.split_with_sizes.default):
-        raise _Unknown("byoblas has no such operator")
+        raise Unsupported("byoblas has no such operator")
     named = _arguments(whole)
     sizes = [_size(part.shape[named["dim"]]) for part in whole.meta["val"]]
     cuts = list(itertools.accumulate(sizes, initial=0))  # type: ignore[arg-type, unused-ignore]
@@ -217,7 +213,7 @@ def _with_decoded_weight(node: Node, zero: Any, bias: Any, *form: Any) -> list[N
     x, *stored = node.operands
     biases = [stored.pop()] if bias is not None else []
     if any(operand.type is None for operand in node.operands):
-        raise _Unknown(node.reason)
+        raise Unsupported(node.reason)
     attrs = dict(zip(("format", "block", "zero_point", "size"), form, strict=False))
     n, k = stored[0].tensor.shape[0], attrs["size"]
     values = Node(None, x.tensor.shaped(n, k), op="dequantize", operands=stored, attrs=attrs)

@@ -13,7 +13,9 @@ from byoblas.compiler import Call, Group, Node
 from . import _operators
 from ._reader import Reader
 
-INDUCTOR = compiler.Framework("Inductor", copies_slices=False, fuses_softmax=True)
+INDUCTOR = compiler.Framework(
+    "Inductor", copies_slices=False, fuses_softmax=True, calls_vendor=True
+)
 
 # Any other library's operator may keep state or talk to other ranks, and so keeps its place.
 _PURE_NAMESPACES = ("aten", "prims", "byoblas")

@@ -47,9 +47,7 @@ def offload(
         leave_out: Names, with the shell's wildcards. TVM keeps a matmul if one of them matches its
             function, the variable of its result, or that of its weight.
     """
-    rewriter = _rewriter(stable_parameters, leave_out)
-    install()
-    return rewriter.link(rewriter.rewrite(mod))
+    return _rewriter(stable_parameters, leave_out).offload(mod)
 
 
 def report(mod: IRModule, *, leave_out: Collection[str] = ()) -> Report:

@@ -8,7 +8,7 @@ import tvm
 import tvm_ffi
 from tvm import ir, relax, tirx
 
-from byoblas.compiler import Node, Size, Tensor
+from byoblas.compiler import Node, Size, Tensor, Unsupported
 
 from ._relax import axes_of, is_constant, objection_to, operator_of, values_of
 from ._tir_decoder import decoding_of
@@ -36,10 +36,6 @@ _NORMS = {f"relax.nn.{name}": name for name in ("rms_norm", "layer_norm")}
 _Meaning = tuple[str, Sequence[ir.Expr], dict[str, Any]]  # The op, its operands and attributes.
 
 
-class _Unknown(Exception):
-    """Its message says why a binding means nothing to the compiler."""
-
-
 class Reader:
     """The `source` of a binding's node is the binding, and that of any other is its expression."""
 
@@ -62,10 +58,10 @@ class Reader:
         self._values[var] = value
         try:
             if isinstance(binding, relax.MatchCast):
-                raise _Unknown("it is the value of a match_cast")
+                raise Unsupported("it is the value of a match_cast")
             node.op, operands, node.attrs = self._meaning(value)
             node.operands = [self._node(x) for x in operands]
-        except _Unknown as reason:
+        except Unsupported as reason:
             node.reason = str(reason)
         if all(x in self._foldable for x in free):
             self._foldable.add(var)
@@ -128,8 +124,8 @@ class Reader:
             case "relax.call_tir":
                 return self._tir(value)
             case "relax.split":
-                raise _Unknown("byoblas would have to copy its result")
-        raise _Unknown("byoblas has no such operator")
+                raise Unsupported("byoblas would have to copy its result")
+        raise Unsupported("byoblas has no such operator")
 
     def _tir(self, call: ir.Call) -> _Meaning:
         callee, operands = call.args[:2]
@@ -137,7 +133,7 @@ class Reader:
         if is_known and (found := decoding_of(self._mod[callee], operands.fields, call.ty)):
             order, attrs = found
             return "dequantize", [operands.fields[i] for i in order], attrs
-        raise _Unknown("it is TIR, and byoblas takes operators only before LegalizeOps")
+        raise Unsupported("it is TIR, and byoblas takes operators only before LegalizeOps")
 
 
 def _constants_in(value: ir.Expr) -> list[ir.Expr]:
@@ -149,27 +145,27 @@ def _constants_in(value: ir.Expr) -> list[ir.Expr]:
 
 def _require_last_axis(x: ir.Expr, axes: Sequence[Any] | None) -> None:
     if [int(axis) for axis in axes or ()] not in ([-1], [x.ty.ndim - 1]):
-        raise _Unknown("it is not over the last axis alone")
+        raise Unsupported("it is not over the last axis alone")
 
 
 def _norm(name: str, call: ir.Call) -> _Meaning:
     _require_last_axis(call.args[0], call.attrs.axes)
     if name == "layer_norm" and not (call.attrs.center and call.attrs.scale):
-        raise _Unknown("it has `center` or `scale` off")
+        raise Unsupported("it has `center` or `scale` off")
     return name, call.args, {"epsilon": call.attrs.epsilon}
 
 
 def _part(split: ir.Expr | None, index: int) -> _Meaning:
     if split is None or operator_of(split) != "relax.split":
-        raise _Unknown("byoblas has no such operator")
+        raise Unsupported("byoblas has no such operator")
     x = split.args[0]
     parts = split.ty.fields if isinstance(split.ty, ir.TupleType) else []
     if not parts or any(map(objection_to, (x.ty, *parts))):
-        raise _Unknown("a shape is unknown")
+        raise Unsupported("a shape is unknown")
     axis = int(split.attrs.axis) % x.ty.ndim
     whole, *sizes = (_integer(tensor.shape[axis]) for tensor in (x.ty, *parts))
     if sum(sizes) != whole:
-        raise _Unknown("its parts do not add up to the whole")
+        raise Unsupported("its parts do not add up to the whole")
     cuts = list(itertools.accumulate(sizes, initial=0))
     return "slice", [x], {"axis": axis, "begin": cuts[index], "end": cuts[index + 1]}
 
@@ -177,14 +173,14 @@ def _part(split: ir.Expr | None, index: int) -> _Meaning:
 def _slice(call: ir.Call) -> _Meaning:
     x, *lists = call.args
     if objection_to(x.ty) or any(not isinstance(t, relax.Tuple) or len(t) != 1 for t in lists):
-        raise _Unknown("it is not along one known axis")
+        raise Unsupported("it is not along one known axis")
     axis, begin, end, *step = (_integer(each.fields[0]) for each in lists)
     if step not in ([], [1]):
-        raise _Unknown("its step is not 1")
+        raise Unsupported("its step is not 1")
     return "slice", [x], {"axis": axis % x.ty.ndim, "begin": begin, "end": end}
 
 
 def _integer(value: ir.Expr) -> int:
     if not isinstance(value, tirx.IntImm):
-        raise _Unknown("a size or a bound is symbolic")
+        raise Unsupported("a size or a bound is symbolic")
     return int(value)

@@ -15,12 +15,13 @@ from tvm import ir, relax
 from byoblas import compiler
 from byoblas.compiler import Call, Group, Node
 
+from . import install
 from ._effects import CLAIMED, bindings_of, find_weights, is_movable
 from ._memory_plan import is_planned_by_luck
 from ._reader import Reader
 from ._relax import operator_of
 
-_TVM = compiler.Framework("TVM", copies_slices=True, fuses_softmax=False)
+_TVM = compiler.Framework("TVM", copies_slices=True, fuses_softmax=False, calls_vendor=False)
 
 _LUCK = "TVM could misplan the memory of this function's branches or writes in place if it changed"
 _LEGALIZED = "It is too late: the matmuls are TIR already. Call byoblas before LegalizeOps."
@@ -55,8 +56,10 @@ class Rewriter:
                 mod[name] = self._expression(function)
         return mod
 
-    def link(self, mod: tvm.IRModule) -> tvm.IRModule:
-        """Attaches a runtime module for each graph, as `RunCodegen` would."""
+    def offload(self, mod: tvm.IRModule) -> tvm.IRModule:
+        """Rewrites it, and attaches a runtime module for each graph, as `RunCodegen` would."""
+        install()
+        mod = self.rewrite(mod)
         create = tvm.get_global_func("runtime.ByoblasJSONRuntimeCreate")
         modules = _external_modules(mod)
         graphs = {unit.symbol: unit.graph for _, unit in self._units if isinstance(unit, Call)}

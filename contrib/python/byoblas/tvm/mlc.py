@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
-from byoblas.tvm import install, offload, report
+from byoblas.tvm import _rewriter, install
 
 _PIPELINE = "mlc_llm"
 
@@ -24,8 +24,10 @@ def offload_in_compiler(*, leave_out: Collection[str] = ()) -> None:
     from tvm.relax.pipeline import PIPELINE_MAP
 
     def offload_and_say(mod: tvm.IRModule, _context: object) -> tvm.IRModule:
-        print(report(mod, leave_out=leave_out), file=sys.stderr)
-        return offload(mod, leave_out=leave_out)
+        rewriter = _rewriter(False, leave_out)
+        offloaded = rewriter.offload(mod)
+        print(rewriter.report(), file=sys.stderr)
+        return offloaded
 
     current = PIPELINE_MAP[_PIPELINE]
     theirs: Callable[..., Any] = getattr(current, "__wrapped__", current)
