@@ -39,6 +39,17 @@ std::string GatedBlock(DLDataType type, int64_t rows) {
   return b.Build({b.Add(b.Matmul(b.Multiply(opening, b.Matmul(normed, up)), down), x)});
 }
 
+std::string QuantizedLayer(DLDataType type, int64_t rows, const std::string& format) {
+  constexpr int64_t kGroup = 32;
+  Builder b(std::string(TypeName(type)) + " layer of " + format + ", " + std::to_string(rows) +
+            " rows");
+  const Value x = b.Input("x", type, {rows, kWidth});
+  const Value codes = b.Constant("codes", kInt8, {kWidth, kWidth / (format == "int4" ? 2 : 1)});
+  const Value scale = b.Constant("scale", type, {kWidth, kWidth / kGroup});
+  const Value w = b.Dequantize(codes, scale, {.format = format, .block = {1, kGroup}});
+  return b.Build({b.Matmul(x, w, {.transpose_b = true})});
+}
+
 std::string Product(const char* kind, DLDataType type, DLDataType result, const Shape& shape) {
   Builder b(std::string(TypeName(type)) + ' ' + kind);
   const Value x = b.Input("x", type, shape);
@@ -64,6 +75,9 @@ std::vector<std::string> Graphs() {
           Layer(kBFloat16, 2048, &Builder::Relu),
           GatedBlock(kFloat16, 4),
           GatedBlock(kBFloat16, 1024),
+          QuantizedLayer(kFloat16, 4, "int4"),
+          QuantizedLayer(kBFloat16, 16, "int8"),
+          QuantizedLayer(kBFloat16, 128, "int4"),
           Norm(kFloat32)};
 }
 

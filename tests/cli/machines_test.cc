@@ -89,6 +89,7 @@ TEST_F(OnMachine, TheCheckTellsRightFromWrong) {
   EXPECT_THAT(outcome, FailsWith(1, "checks that failed"));
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("ok      float32 product"),
                                  HasSubstr("FAILED  float16 layer, 4 rows"),
+                                 HasSubstr("FAILED  float16 layer of int4"),
                                  HasSubstr("checking cuda:1"), HasSubstr("glibc 2.")));
   EXPECT_THAT(On("", "CUDA_VISIBLE_DEVICES= byoblas devices --check"),
               FailsWith(1, "there is no GPU to check"));
