@@ -31,6 +31,9 @@ inline constexpr int kStages = 4;  // The units in a warp's ring.
 // With more rows of input, a thread needs twice the registers.
 constexpr int MaxWarps(int m) { return m <= kHalfRows ? 16 : 8; }
 
+// For cards whose shared memory cannot hold eight warps' rings and inputs. So few fuse no norm.
+inline constexpr int kFewWarps = 4;
+
 // Of one row of the input, for a chunk of codes of this width.
 constexpr int InputChunkBytes(int bits) { return kChunkBytes * 8 / bits * kElementBytes; }
 
@@ -87,7 +90,7 @@ struct Arguments {
   bool reads_early = false;
   int m = 0;
   int k = 0;
-  int warps = 0;      // A multiple of 8.
+  int warps = 0;      // A multiple of 8, or kFewWarps.
   int row_bytes = 0;  // Of codes.
   int pitch = 0;
   int ring_bytes = 0;    // Of a warp. It is shorter than kStages if there are fewer units.

@@ -61,7 +61,7 @@ class Finisher {
     for (int first = 0; first < args_.warps; first += kAtOnce) {
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i, quad += args_.m * args_.sum_pitch) {
-        total = total + At<float4>(quad);
+        if (i < kFewWarps || args_.warps > kFewWarps) total = total + At<float4>(quad);
       }
     }
     return total * float4{growth, growth, growth, growth};

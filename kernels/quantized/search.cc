@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <utility>
 
 #include "kernels/common/limits.h"
@@ -55,9 +56,8 @@ double EstimateSeconds(const Problem& problem, const Tiling& tiling, const Layou
   return 1e-6 * (1.69 + exposed + 2.61 * (waves - 1) + 0.122 * tiling.input_stages + loop + norm);
 }
 
-}  // namespace
-
-std::vector<Rated> PlausibleTilings(const Problem& problem, const DeviceInfo& device) {
+std::vector<Rated> TilingsOf(const Problem& problem, const DeviceInfo& device, int least_warps,
+                             int most_warps) {
   std::vector<Rated> rated;
   const auto rate = [&](const Tiling& tiling) {
     const Layout layout(problem, tiling);
@@ -73,12 +73,23 @@ std::vector<Rated> PlausibleTilings(const Problem& problem, const DeviceInfo& de
   for (int blocks = 1, tiles = kMaxTiles; tiles > 1 && (blocks <= 4 || rated.empty());
        blocks *= 2) {
     tiles = std::min(CeilDiv(CeilDiv(problem.tiles(), blocks), device.multiprocessors), kMaxTiles);
-    for (int warps = 8; warps <= MaxWarps(problem.m); warps *= 2) {
+    for (int warps = least_warps; warps <= most_warps; warps *= 2) {
       for (const int stages : {CeilDiv(problem.chunks(), warps), 4, 2, 1})
         rate({tiles, warps, stages});
     }
   }
   std::ranges::stable_sort(rated, {}, &Rated::seconds);
+  return rated;
+}
+
+}  // namespace
+
+std::vector<Rated> PlausibleTilings(const Problem& problem, const DeviceInfo& device) {
+  std::vector<Rated> rated = TilingsOf(problem, device, 2 * kFewWarps, MaxWarps(problem.m));
+  // The estimates were not fitted to so few warps, so these come last whatever they promise.
+  if (!problem.normalizes) {
+    std::ranges::copy(TilingsOf(problem, device, kFewWarps, kFewWarps), std::back_inserter(rated));
+  }
   return rated;
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "byoblas/builder.hpp"
@@ -86,6 +87,28 @@ TEST_F(Machine, HasTheSymbolsOfItsDriverAndNoLaterOnes) {
   EXPECT_EQ(Property(kGpu, "driver_version"), 10 * driver);
   EXPECT_EQ(dlsym(RTLD_DEFAULT, "cuFuncGetParamInfo") != nullptr, driver >= 12040);
   EXPECT_EQ(dlsym(RTLD_DEFAULT, "cuEventElapsedTime_v2") != nullptr, driver >= 12080);
+}
+
+// The shapes are those of Llama 8B and 70B, whose weights would be slow to write out.
+TEST_F(Machine, FewRowsReadTheCodesOfAQuantizedWeightFromAmpereOn) {
+  const bool has_kernels = fake::ThisMachine().architecture >= 80;
+  for (const int64_t rows : {1, 8, 9, 16}) {
+    for (const auto& [n, k] : {std::pair{4096, 4096}, {28672, 8192}, {4096, 14336}}) {
+      for (const auto& [bits, group] : {std::pair{4, 32}, {4, 128}, {8, 128}}) {
+        Builder b;
+        const Value x = b.Input("x", kFloat16, {rows, k});
+        const Value codes = b.Input("codes", kUInt8, {n, k * bits / 8});
+        const Value scale = b.Input("scale", kFloat16, {n, k / group});
+        const Value zero = b.Input("zero", kUInt8, {n, k / group});
+        const Value w = b.Dequantize(
+            codes, scale,
+            {.format = "uint" + std::to_string(bits), .block = {1, group}, .zero = zero});
+        const Job job(Graph(b.Build({b.Matmul(x, w, {.transpose_b = true})})), kOnGpu);
+        EXPECT_EQ(PlanOf(job).steps.size() == 1, has_kernels)
+            << rows << 'x' << n << 'x' << k << ", " << bits << " bits in groups of " << group;
+      }
+    }
+  }
 }
 
 TEST_F(Machine, RunsProfilesAndTunesEveryGraphOfTheCorpus) {
