@@ -118,19 +118,17 @@ def test_a_graph_with_many_rows_is_inductors(device, dtype, most):
     assert fused_calls(torch.compile(block, backend="byoblas", dynamic=True), many) == 0
 
 
-def test_on_the_cpu_the_limit_holds_for_every_call_of_a_dynamic_graph():
-    block = Block()
-    compiled = torch.compile(block, backend="byoblas", dynamic=True)
-    assert [fused_calls(compiled, torch.randn(rows, 64)) for rows in (3, 17)] == [1, 0]
-    with torch.compiler.set_stance("fail_on_recompile"):
-        assert [fused_calls(compiled, torch.randn(rows, 64)) for rows in (16, 200)] == [1, 0]
+@pytest.mark.parametrize(("dtype", "calls"), [(torch.float32, 1), (torch.bfloat16, 0)])
+def test_on_the_cpu_dynamic_rows_of_bf16_count_as_many(dtype, calls):
+    x = torch.randn(2, 4, 64, dtype=dtype)
+    torch._dynamo.mark_dynamic(x, 0)
+    assert fused_calls(torch.compile(Block().to(dtype), backend="byoblas"), x) == calls
 
 
-@pytest.mark.parametrize(("most", "calls"), [(16, 1), (17, 0)])
-def test_on_the_cpu_a_range_of_rows_counts_by_its_end(most, calls):
-    x = torch.randn(3, 64)
-    torch._dynamo.mark_dynamic(x, 0, min=2, max=most)
-    assert fused_calls(torch.compile(Block(), backend="byoblas"), x) == calls
+def test_a_nested_tensor_is_inductors():
+    layer, parts = placed(nn.Linear(64, 8)), [placed(torch.randn(n, 64)) for n in (2, 3)]
+    nested = torch.nested.nested_tensor(parts, layout=torch.jagged)
+    assert_close(torch.compile(layer, backend="byoblas")(nested).values(), layer(torch.cat(parts)))
 
 
 def test_a_few_rows_against_a_growing_cache_stay_with_the_vendor():

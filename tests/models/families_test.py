@@ -3,7 +3,7 @@
 import byoblas
 import pytest
 import torch
-from compiling import DEVICE, DTYPE, assert_close, fresh_compiler, operators_run_by, placed  # noqa: F401
+from compiling import DTYPE, assert_close, fresh_compiler, operators_run_by, placed  # noqa: F401
 from families import FAMILIES, assert_nothing_was_left, census, inputs_of, make
 
 
@@ -46,8 +46,7 @@ def test_one_compilation_serves_every_size_with_one_call_between_attentions(name
     compiled = torch.compile(model, backend="byoblas", dynamic=True, fullgraph=True)
     compiled(**placed(inputs_of(name)))
     with torch.compiler.set_stance("fail_on_recompile"):
-        # On the CPU, more than 16 rows are Inductor's.
-        for batch, length in ((2, 7), (5, 2), (2, 33) if DEVICE == "cuda" else (4, 4)):
+        for batch, length in ((3, 7), (5, 2), (2, 33)):
             inputs = placed(inputs_of(name, batch, length))
             assert_close(compiled(**inputs)[0], model(**inputs)[0])
     assert operators_run_by(lambda: compiled(**inputs)).count("byoblas::fused") == 3

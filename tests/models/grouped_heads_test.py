@@ -36,6 +36,10 @@ def copy_written(q, k, v, mask):
     return F.scaled_dot_product_attention(q, keys, repeated(v), mask)
 
 
+def heads_first(q, *rest):
+    return attend(q.transpose(0, 1).contiguous().transpose(0, 1), *rest).transpose(0, 1)
+
+
 def operands(tokens=1, mask=(BATCH, 1, 1), length=LENGTH, batch=BATCH):
     q = torch.randn(batch, HEADS * GROUP, tokens, WIDTH)
     k, v = torch.randn(2, batch, HEADS, length, WIDTH)
@@ -78,6 +82,13 @@ def test_attention_keeps_its_values(name):
     compiled = torch.compile(function, backend="byoblas", fullgraph=True)
     assert_close(compiled(*inputs), expected)
     assert heads_attended_by(lambda: compiled(*inputs)) == {HEADS if is_folded else HEADS * GROUP}
+
+
+def test_the_result_keeps_its_layout():
+    inputs = operands()
+    actual, expected = torch.compile(heads_first, backend="byoblas")(*inputs), heads_first(*inputs)
+    assert_close(actual, expected)
+    assert actual.stride()[:2] == expected.stride()[:2]
 
 
 def test_a_cache_may_grow():

@@ -128,9 +128,13 @@ class Operator:
         """The framework's values that it needs."""
         return [x for step in self.steps() for x in step.inputs if isinstance(x, Node)]
 
+    def has(self, name: str) -> bool:
+        """Whether it is that operator, or has one within it."""
+        return any(step.name == name for step in self.steps())
+
     @property
     def role(self) -> Role:
-        if any(step.name == "matmul" for step in self.steps()):
+        if self.has("matmul"):
             return Role.MATMUL
         if self.name in NORMS:
             return Role.NORM

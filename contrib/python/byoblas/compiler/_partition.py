@@ -167,7 +167,7 @@ class _Attempt:
         readers = [self._taken[reader] for reader in self._readers[source]]
         # A reshape's second input lends only its shape, and the parts of a split read it once.
         reads = sum(r.name != "reshape" or r.inputs[0] is source for r in readers)
-        return reads == 1 or all(next(reader.steps()).name == "split" for reader in readers)
+        return reads == 1 or all(reader.has("split") for reader in readers)
 
     def _objection(self, node: Node, is_epilogue: bool) -> str:
         if not self._is_used(node):

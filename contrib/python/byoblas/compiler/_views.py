@@ -69,16 +69,16 @@ def _part(x: Node, axis: int, sizes: list[int], index: int) -> Operator:
 def _part_of_heads(node: Node, sizes: list[int], index: int) -> Operator | None:
     """A product can write only parts of its columns, but models often reshape those into heads
     before they split off Q, K and V. Splitting the columns first gives the same values."""
-    (x,) = node.operands
-    head = x.tensor.shape[node.attrs["axis"] + 1 :]
+    (whole,) = node.operands
+    head = node.tensor.shape[node.attrs["axis"] + 1 :]
     if not head or not is_static(*head) or 0 in node.tensor.shape:
         return None
     columns = [size * math.prod(cast(tuple[int, ...], head)) for size in sizes]
-    while _keeps_order(x):
-        x = x.operands[0]
-        shape = _spelt(node.tensor.shape, x)
-        if x.tensor.shape[-1:] == (sum(columns),) and shape.count(-1) <= 1:
-            part = _part(x, len(x.tensor.shape) - 1, columns, index)
+    while _keeps_order(whole):
+        whole = whole.operands[0]
+        shape = _spelt(node.tensor.shape, whole)
+        if whole.tensor.shape[-1:] == (sum(columns),) and shape.count(-1) <= 1:
+            part = _part(whole, len(whole.tensor.shape) - 1, columns, index)
             return Operator("reshape", node.tensor, (part,), {"new_shape": shape})
     return None
 

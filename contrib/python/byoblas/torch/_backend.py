@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import fx
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
-from torch.fx.experimental.symbolic_shapes import guard_bool
 
 from byoblas import compiler
 
@@ -80,8 +79,8 @@ def objection_to(module: fx.GraphModule, inputs: Sequence[Any]) -> str:
         return "A gradient is needed, so Inductor keeps all. Call it under torch.no_grad()."
     layers = (n for n in operations if getattr(n.target, "__name__", "") in ("linear", "addmm"))
     for result in (layer.meta["example_value"] for layer in layers):
-        if (rows := _rows_of(result)) > (most := _most_rows(result)):
-            return f"With {rows} rows, past {most}, there is nothing to gain. Inductor keeps all."
+        if objection := _objection_to_rows(result):
+            return f"{objection} Inductor keeps all."
     dense = (x for x in inputs if type(x) in (torch.Tensor, torch.nn.Parameter) and x.is_cpu)
     if any(x.layout == torch.strided and is_misaligned(x) for x in dense):
         return (
@@ -90,26 +89,21 @@ def objection_to(module: fx.GraphModule, inputs: Sequence[Any]) -> str:
     return ""
 
 
-def _most_rows(result: torch.Tensor) -> int:
-    """Beyond this we call a vendor's GEMMs, as Inductor does, and its fusion is as good as ours. On
-    the CPU its GEMMs are also better, above all with the instructions for bf16."""
-    if not result.is_cpu:
-        return 1024
-    return 8 if result.dtype == torch.bfloat16 else 16
-
-
-def _rows_of(result: torch.Tensor) -> int:
-    """On a card, those of the call that is being compiled. On the CPU, where we would be several
-    times slower with many, a call on the other side of the limit is worth another compilation."""
+def _objection_to_rows(result: torch.Tensor) -> str:
+    """With many rows we call a vendor's GEMMs, as Inductor does, and its fusion is as good as ours.
+    On the CPU its GEMMs are several times better in bf16, for which it has instructions."""
+    if result.is_nested:
+        return "The rows are those of a nested tensor."
+    is_slow_with_many = result.is_cpu and result.dtype == torch.bfloat16
+    most = 8 if is_slow_with_many else 16 if result.is_cpu else 1024
     rows = math.prod(result.shape[:-1])
-    if not isinstance(rows, torch.SymInt):
-        return rows
-    if result.is_cpu and rows.node.hint is not None:
-        # Dynamo refuses a guard that narrows a range of `mark_dynamic`'s.
-        if (bound := rows.node.shape_env.bound_sympy(rows.node.expr).upper).is_Integer:
-            return int(bound)
-        guard_bool(rows <= _most_rows(result))
-    return int(rows.node.hint or 0)
+    if isinstance(rows, torch.SymInt):
+        if is_slow_with_many:
+            return f"The rows are dynamic, and past {most} the CPU would be slower in bf16."
+        # The call that is being compiled decides. A guard would cost compilations, and Dynamo
+        # refuses one that narrows a size that was marked as dynamic.
+        rows = int(rows.node.hint or 0)
+    return f"With {rows} rows, past {most}, there is nothing to gain." if rows > most else ""
 
 
 def compile_graph(

@@ -16,7 +16,8 @@ _ATTENTION = torch.nn.functional.scaled_dot_product_attention
 _PARAMETERS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 
 # Query heads in a whole batch. cuDNN spreads a long cache over the card only for a single row, so
-# with fewer heads than this, folding them can cost more than the copy.
+# with fewer heads than this, folding them can cost more than the copy. A CPU's threads share out
+# heads too, and are fewer.
 _MIN_HEADS = 128
 
 
@@ -26,14 +27,17 @@ def fold_grouped_heads(graph: fx.Graph) -> None:
         arguments: dict[str, Any] = dict(zip(_PARAMETERS, node.args, strict=False), **node.kwargs)
         query, key, value = (arguments.pop(name) for name in _PARAMETERS[:3])
         group = _repeats(key)
-        if group > 1 and _repeats(value) == group and _can_fold(query, key, value, **arguments):
-            with graph.inserting_before(node):
-                rows = fx.Proxy(query).squeeze(2).unflatten(1, (-1, group))
-                operands = rows.node, _unrepeated(key), _unrepeated(value)
-                mixed = fx.Proxy(graph.call_function(_ATTENTION, operands, arguments))
-                result = mixed.flatten(1, 2).unsqueeze(2).contiguous().node
-            node.replace_all_uses_with(result, propagate_meta=True)
-            graph.erase_node(node)
+        if group == 1 or _repeats(value) != group or not _can_fold(query, key, value, **arguments):
+            continue
+        if not _is_row_major(_example(node)):  # Its readers may count on another layout.
+            continue
+        with graph.inserting_before(node):
+            rows = fx.Proxy(query).squeeze(2).unflatten(1, (-1, group))
+            operands = rows.node, _unrepeated(key), _unrepeated(value)
+            mixed = fx.Proxy(graph.call_function(_ATTENTION, operands, arguments))
+            result = mixed.flatten(1, 2).unsqueeze(2).contiguous().node
+        node.replace_all_uses_with(result, propagate_meta=True)
+        graph.erase_node(node)
 
 
 def _example(node: Any) -> Any:
@@ -45,8 +49,16 @@ def _equal(a: Any, b: Any) -> bool:
     return bool(statically_known_true(sym_eq(a, b)))
 
 
+def _is_row_major(result: Any) -> bool:
+    _, heads, _, width = result.shape
+    batch_stride, head_stride, _, stride = result.stride()
+    is_dense = _equal((head_stride, stride), (width, 1))
+    return is_dense and (_equal(result.shape[0], 1) or _equal(batch_stride, heads * width))
+
+
 def _repeats(node: fx.Node) -> int:
     """How often it copies each head, as `x[:, :, None].expand(...).reshape(...)` does; or 1."""
+    # Any other reader would need the copy, and might write to it.
     readers = [user for user in node.users if user.target != "size"]
     if node.target != "reshape" or node.op != "call_method" or len(readers) > 1:
         return 1

@@ -47,7 +47,9 @@ def offload(
         leave_out: Names, with the shell's wildcards. TVM keeps a matmul if one of them matches its
             function, the variable of its result, or that of its weight.
     """
-    return _rewriter(stable_parameters, leave_out).offload(mod)
+    rewriter = _rewriter(stable_parameters, leave_out)
+    install()
+    return rewriter.offload(mod)
 
 
 def report(mod: IRModule, *, leave_out: Collection[str] = ()) -> Report:

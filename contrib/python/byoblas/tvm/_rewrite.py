@@ -15,7 +15,6 @@ from tvm import ir, relax
 from byoblas import compiler
 from byoblas.compiler import Call, Group, Node
 
-from . import install
 from ._effects import CLAIMED, bindings_of, find_weights, is_movable
 from ._memory_plan import is_planned_by_luck
 from ._reader import Reader
@@ -57,8 +56,8 @@ class Rewriter:
         return mod
 
     def offload(self, mod: tvm.IRModule) -> tvm.IRModule:
-        """Rewrites it, and attaches a runtime module for each graph, as `RunCodegen` would."""
-        install()
+        """Rewrites it, and attaches a runtime module for each graph, as `RunCodegen` would. The
+        plug-in must be installed."""
         mod = self.rewrite(mod)
         create = tvm.get_global_func("runtime.ByoblasJSONRuntimeCreate")
         modules = _external_modules(mod)

@@ -25,6 +25,7 @@ def offload_in_compiler(*, leave_out: Collection[str] = ()) -> None:
 
     def offload_and_say(mod: tvm.IRModule, _context: object) -> tvm.IRModule:
         rewriter = _rewriter(False, leave_out)
+        install()
         offloaded = rewriter.offload(mod)
         print(rewriter.report(), file=sys.stderr)
         return offloaded
