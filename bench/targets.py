@@ -117,7 +117,7 @@ def _stack(case: str, each: float, ours: str = STABLE, peer: str = PYTORCH) -> T
 
 
 def _offloaded(case: str, each: float) -> Target:
-    work = f"{case}, offload: wall"
+    work = f"{case}, offload, graphs: wall"
     return Target(work, "tvm", OFFLOADED, TVM_GRAPHS, each=each, case=case, dtypes=("float16",))
 
 
@@ -129,7 +129,7 @@ TARGETS = [
     Target("Gated stacks, m = 17–256: wall", "gated", OURS, BARE, 1.05),
     Target("Gated stacks, m = 17: wall", "gated", OURS, SHORTER, each=1.1, cost=True),
     Target(
-        "Whole models in TVM, install(): wall",
+        "Whole models in TVM, install(), graphs: wall",
         "tvm",
         INSTALLED,
         TVM_GRAPHS,
