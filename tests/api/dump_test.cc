@@ -25,6 +25,8 @@ class Dumps : public testing::Test {
     std::filesystem::remove_all(folder_);
   }
 
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+
   // For each file, the inputs that it marks as stable.
   [[nodiscard]] std::vector<Names> Marks() const {
     std::vector<Names> files;
@@ -43,7 +45,9 @@ class Dumps : public testing::Test {
   }
 
  private:
-  std::filesystem::path folder_ = std::filesystem::path(testing::TempDir()) / "dumps";
+  // One for each test, since the process counts the graphs of each file that it has written.
+  std::filesystem::path folder_ = std::filesystem::path(testing::TempDir()) /
+                                  testing::UnitTest::GetInstance()->current_test_info()->name();
 };
 
 std::string TwoLayers() {
@@ -70,12 +74,10 @@ TEST_F(Dumps, AnEqualGraphThatIsNotMarkedKeepsItsFile) {
 
 TEST_F(Dumps, AGraphThatIsOnlyValidatedHasNoFile) {
   const std::string json = TwoLayers();
-  Graph marked(json);
-  marked.MarkStable(2);
   EXPECT_EQ(byoblas_graph_validate(json.data(), json.size(), nullptr), BYOBLAS_OK);
   EXPECT_EQ(byoblas_graph_validate(json.data(), json.size() - 1, "cut"), BYOBLAS_INVALID_GRAPH);
   EXPECT_THAT(byoblas_last_error(), testing::StartsWith("cut: "));
-  EXPECT_THAT(Marks(), UnorderedElementsAre(Names{"down"}));
+  EXPECT_FALSE(std::filesystem::exists(folder()));
 }
 
 }  // namespace
