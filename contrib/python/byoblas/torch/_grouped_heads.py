@@ -12,6 +12,8 @@ from torch import fx
 from torch._subclasses import FakeTensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+from ._reader import is_contiguous
+
 _ATTENTION = torch.nn.functional.scaled_dot_product_attention
 _PARAMETERS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 
@@ -29,7 +31,7 @@ def fold_grouped_heads(graph: fx.Graph) -> None:
         group = _repeats(key)
         if group == 1 or _repeats(value) != group or not _can_fold(query, key, value, **arguments):
             continue
-        if not _is_row_major(_example(node)):  # Its readers may count on another layout.
+        if not is_contiguous(_example(node)):  # Its readers may count on another layout.
             continue
         with graph.inserting_before(node):
             rows = fx.Proxy(query).squeeze(2).unflatten(1, (-1, group))
@@ -47,13 +49,6 @@ def _example(node: Any) -> Any:
 def _equal(a: Any, b: Any) -> bool:
     """Without a guard, and so for every size that the graph will serve."""
     return bool(statically_known_true(sym_eq(a, b)))
-
-
-def _is_row_major(result: Any) -> bool:
-    _, heads, _, width = result.shape
-    batch_stride, head_stride, _, stride = result.stride()
-    is_dense = _equal((head_stride, stride), (width, 1))
-    return is_dense and (_equal(result.shape[0], 1) or _equal(batch_stride, heads * width))
 
 
 def _repeats(node: fx.Node) -> int:

@@ -76,7 +76,7 @@ class Reader:
             value = source.meta["val"]
             if node.op == "matmul" and _may_use_tf32(value):
                 node.reason = "PyTorch may use TF32 for it, which is faster than our f32"
-            elif self._keeps_strides and node.op != "slice" and not _is_contiguous(value):
+            elif self._keeps_strides and node.op != "slice" and not is_contiguous(value):
                 node.reason = "its result is not contiguous, and the graph looks at strides"
         return node
 
@@ -136,7 +136,7 @@ def _may_use_tf32(product: torch.Tensor) -> bool:
     return bool(is_allowed and product.is_cuda and product.dtype == torch.float32)
 
 
-def _is_contiguous(value: torch.Tensor) -> bool:
+def is_contiguous(value: torch.Tensor) -> bool:
     """Unlike the tensor's own method, this adds no guard."""
     step = 1
     for size, stride in zip(reversed(value.shape), reversed(value.stride()), strict=True):
